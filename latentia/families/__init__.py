@@ -1,0 +1,15 @@
+"""The families of models, each imported when it is first needed."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from latentia.families.base import Model
+
+FAMILIES = {
+    "nlme": "latentia.families.nlme.model:NlmeModel",
+}
+
+
+def family(name: str) -> type["Model"]:
+    return resolve_name(FAMILIES[name])

@@ -1,0 +1,40 @@
+"""What a long computation may use, and how it reports and is stopped."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from latentia.errors import CancelledError, LimitError
+
+
+@dataclass(frozen=True)
+class Runtime:
+    threads: int = 1
+    device: str = "cpu"
+    on_progress: Callable[[dict[str, Any]], None] = lambda progress: None
+    max_result_rows: int = 50_000_000
+    too_large_remedy: str = "Ask for fewer rows."
+    # An array, so that compiled code can poll it without the GIL.
+    cancel_flag: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(1, np.uint8))
+
+    def cancel(self) -> None:
+        self.cancel_flag[0] = 1
+
+    def raise_if_cancelled(self) -> None:
+        if self.cancel_flag[0]:
+            raise CancelledError("The job was cancelled.")
+
+    def report(self, **progress: Any) -> None:
+        """Publish JSON-ready progress, such as `stage`, `iteration` and `objective`."""
+        self.raise_if_cancelled()
+        self.on_progress(progress)
+
+    def require_room_for(self, rows: int) -> None:
+        if rows > self.max_result_rows:
+            raise LimitError(
+                f"The result would have {rows:,} rows, and the limit is {self.max_result_rows:,}. "
+                f"{self.too_large_remedy}"
+            )
