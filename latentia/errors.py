@@ -18,6 +18,7 @@ class ModelError(InputError):
 
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message if line is None else f"Model line {line}: {message}")
+        self.reason = message
         self.line = line
 
 

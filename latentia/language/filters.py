@@ -1,0 +1,78 @@
+"""Expressions over the columns of a table, as in `where`, `when`, `given` and `lloq`."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from latentia.arithmetic import ARRAYS
+from latentia.errors import DataError, InputError, ModelError
+from latentia.language.expressions import Call, Expression, Name, Number, apply, names_in, text_test
+from latentia.language.parser import parse_expression
+from latentia.tables.columns import numbers, require_column
+
+
+def select_rows(frame: pd.DataFrame, expression: str) -> pd.DataFrame:
+    chosen = frame[matching_rows(frame, expression)]
+    if chosen.empty:
+        raise InputError(f"No row meets `{expression}`. Check its values and their letter case.")
+    return chosen
+
+
+def matching_rows(frame: pd.DataFrame, expression: str) -> NDArray[np.bool_]:
+    try:
+        parsed = parse_expression(expression)
+        verdict = evaluate_on(frame, parsed)
+    except ModelError as error:
+        raise InputError(f"In the condition `{expression[:200]}`: {error.reason}") from None
+    # Dropping these in silence would drop the doses from a table filtered by `DV > 0`.
+    if (undecided := np.isnan(verdict)).any():
+        row = frame.iloc[[undecided.argmax()]]
+        empty = [n.name for n in names_in(parsed) if row[require_column(frame, n.name, "")].isna().all()] or ["..."]
+        raise DataError(
+            f"`{expression[:200]}` is neither true nor false here, since a value is missing or out of range. Start it "
+            f"with `missing({empty[0]}) or` to keep such rows, or `not missing({empty[0]}) and` to drop them.",
+            row=int(row.index[0]),
+        )
+    return verdict != 0
+
+
+def evaluate_on(frame: pd.DataFrame, expression: Expression) -> NDArray[np.float64]:
+    """A number for each row. A missing value equals nothing, and makes any other operation NaN."""
+    with np.errstate(all="ignore"):
+        return np.broadcast_to(_evaluate(frame, expression), len(frame)).astype(float)
+
+
+def equals_text(column: pd.Series, text: str) -> NDArray[np.bool_]:
+    if not pd.api.types.is_numeric_dtype(column):
+        return (column == text).to_numpy(bool)
+    return (column == pd.to_numeric(text, errors="coerce")).to_numpy(bool)
+
+
+def _column(frame: pd.DataFrame, name: str) -> str:
+    return require_column(frame, name, "A condition reads it.")
+
+
+def _evaluate(frame: pd.DataFrame, expression: Expression) -> NDArray[np.float64] | np.float64:
+    if test := text_test(expression):
+        name, text, must_equal = test
+        return (equals_text(frame[_column(frame, name)], text) == must_equal).astype(float)
+    match expression:
+        case Number(value):
+            return np.float64(value)
+        case Name(name):
+            return numbers(frame, _column(frame, name))
+        case Call("missing", (Name(name),)):
+            return frame[_column(frame, name)].isna().to_numpy(float)
+        case Call("==" | "!=" as sign, (left, right)):
+            return ((_evaluate(frame, left) == _evaluate(frame, right)) == (sign == "==")).astype(float)
+        case Call("and" | "or" as logic, (left, right)):
+            # The right side sees only the rows that the left leaves open, so `DV != "BLQ" and DV > 1` works.
+            first = evaluate_on(frame, left)
+            settled = (first == 0) if logic == "and" else (first != 0) & ~np.isnan(first)
+            second = np.full(len(frame), np.nan)
+            second[~settled] = evaluate_on(frame[~settled], right)
+            either_way = apply(ARRAYS, logic, [first, second]), apply(ARRAYS, logic, [second, first])
+            return np.fmax(*either_way)
+        case Call(operation, arguments) if operation != "missing":
+            return apply(ARRAYS, operation, [_evaluate(frame, argument) for argument in arguments])
+    raise ModelError('text and `missing` need a column, as in `SEX == "male"` or `missing(WT)`.')

@@ -1,0 +1,202 @@
+"""Statements, checked against each other."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from graphlib import CycleError, TopologicalSorter
+from typing import TypeVar
+
+from latentia.distributions.base import Censorable
+from latentia.errors import LimitError, ModelError
+from latentia.language import statements as st
+from latentia.language.expressions import Call, Expression, Text, names_in, suggestion, text_test, walk
+from latentia.language.parser import parse_statements
+from latentia.language.transformer import MAX_LATENTS
+
+CLOCKS = ("t", "tad")
+MAX_STATES = 100
+MAX_PARAMETERS = 300
+MAX_CLUSTERS = 20
+
+S = TypeVar("S", bound=st.Statement)
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A checked model. Two are equal when they need the same machine code."""
+
+    parameters: tuple[st.Parameter, ...]
+    blocks: tuple[st.LatentBlock, ...]
+    cluster: st.Cluster | None
+    covariates: tuple[st.Covariate, ...]
+    variables: tuple[st.Variable, ...]  # each after those that it reads
+    derivatives: tuple[st.Derivative, ...]
+    initials: tuple[st.Initial, ...]
+    dose_rules: tuple[st.DoseRule, ...]
+    responses: tuple[st.Response, ...]
+    start: st.Start | None = field(compare=False)
+
+    @cached_property
+    def states(self) -> list[str]:
+        return [derivative.name for derivative in self.derivatives]
+
+    @cached_property
+    def latents(self) -> list[str]:
+        return [name for block in self.blocks for name in block.names]
+
+    @cached_property
+    def observed_columns(self) -> list[str]:
+        return list(dict.fromkeys(response.column for response in self.responses))
+
+    @cached_property
+    def occasion_columns(self) -> list[str]:
+        return list(dict.fromkeys(block.per for block in self.blocks if block.per))
+
+    @property
+    def cluster_count(self) -> int:
+        return self.cluster.draw.list_length if self.cluster else 1
+
+    @cached_property
+    def declared(self) -> list[tuple[str, int]]:
+        """Every name that the model gives, with its line."""
+        named = (*self.parameters, *self.covariates, *self.variables, *self.derivatives, *filter(None, [self.cluster]))
+        latents = [(name, block.line) for block in self.blocks for name in block.names]
+        return sorted([(item.name, item.line) for item in named] + latents, key=lambda pair: pair[1])  # type: ignore[attr-defined]
+
+    @cached_property
+    def names(self) -> set[str]:
+        return {name for name, _ in self.declared} | set(CLOCKS)
+
+    def expressions(self) -> Iterator[tuple[Expression, int]]:
+        for equation in (*self.variables, *self.derivatives, *self.initials):
+            yield equation.expression, equation.line
+        for rule in self.dose_rules:
+            yield from ((expression, rule.line) for _, expression in rule.settings)
+        for drawn in (*self.responses, *filter(None, [self.cluster])):
+            yield from ((expression, drawn.line) for expression in drawn.draw.expressions)  # type: ignore[attr-defined]
+
+    def reads(self, expressions: Iterable[Expression]) -> set[str]:
+        """The names that the expressions read, directly or through variables."""
+        found = {name.name for expression in expressions for name in names_in(expression)}
+        for variable in reversed(self.variables):
+            if variable.name in found:
+                found.update(name.name for name in names_in(variable.expression))
+        return found
+
+    @cached_property
+    def text_tests(self) -> list[tuple[str, str]]:
+        """Each covariate and text that the equations compare."""
+        tests = (text_test(node) for expression, _ in self.expressions() for node in walk(expression))
+        return list(dict.fromkeys(test[:2] for test in tests if test))
+
+
+@lru_cache(maxsize=64)
+def parse_model(code: str) -> Definition:
+    statements = parse_statements(code)
+
+    def every(kind: type[S]) -> tuple[S, ...]:
+        return tuple(statement for statement in statements if isinstance(statement, kind))
+
+    def single(kind: type[S], what: str) -> S | None:
+        if len(found := every(kind)) > 1:
+            raise ModelError(f"a model has one {what} at most. Remove this one.", found[1].line)
+        return found[0] if found else None
+
+    model = Definition(
+        parameters=every(st.Parameter),
+        blocks=every(st.LatentBlock),
+        cluster=single(st.Cluster, "Categorical latent"),
+        covariates=every(st.Covariate),
+        variables=_in_dependency_order(every(st.Variable)),
+        derivatives=every(st.Derivative),
+        initials=every(st.Initial),
+        dose_rules=every(st.DoseRule),
+        responses=every(st.Response),
+        start=single(st.Start, "`start` line"),
+    )
+    for check in (_check_size, _check_names, _check_text, _check_states, _check_responses):
+        check(model)
+    return model
+
+
+def _in_dependency_order(variables: tuple[st.Variable, ...]) -> tuple[st.Variable, ...]:
+    _require_distinct((variable.name, variable.line) for variable in variables)
+    by_name = {variable.name: variable for variable in variables}
+    needs = {v.name: [n.name for n in names_in(v.expression) if n.name in by_name] for v in variables}
+    try:
+        return tuple(by_name[name] for name in TopologicalSorter(needs).static_order())
+    except CycleError as error:
+        cycle = error.args[1]
+        message = f"`{cycle[0]}` is defined by itself ({' <- '.join(cycle[:10])}). Give each quantity its own name."
+        raise ModelError(message, by_name[cycle[0]].line) from None
+
+
+def _require_distinct(named: Iterable[tuple[str, int]]) -> None:
+    first_line: dict[str, int] = {}
+    for name, line in named:
+        if name in CLOCKS:
+            raise ModelError(f"`{name}` is a built-in time. Choose another name.", line)
+        if name in first_line:
+            message = f"`{name}` was already given on line {first_line[name]}. Give it once, with `if` if need be."
+            raise ModelError(message, line)
+        first_line[name] = line
+
+
+def _check_size(model: Definition) -> None:
+    for what, count, limit in (
+        ("states", len(model.states), MAX_STATES),
+        ("latents", len(model.latents), MAX_LATENTS),
+        ("parameters", len(model.parameters), MAX_PARAMETERS),
+        ("clusters", model.cluster_count, MAX_CLUSTERS),
+    ):
+        if count > limit:
+            raise LimitError(f"The model has {count} {what}, and the limit is {limit}. Use fewer.")
+
+
+def _check_names(model: Definition) -> None:
+    _require_distinct(model.declared)
+    for expression, _ in model.expressions():
+        for name in names_in(expression):
+            if name.name not in model.names:
+                remedy = suggestion(name.name, model.names) + f" If it is a column, add `covariate {name.name}`."
+                raise ModelError(f"`{name.name}` is not defined.{remedy}", name.line)
+
+
+def _check_text(model: Definition) -> None:
+    carry = {covariate.name: covariate.carry for covariate in model.covariates}
+    for expression, line in model.expressions():
+        nodes = list(walk(expression))
+        tested = [test[0] for test in map(text_test, nodes) if test]
+        if len(tested) < sum(isinstance(node, Text) for node in nodes) or not carry.keys() >= set(tested):
+            raise ModelError('text can only be compared with a covariate. Write it as `SEX == "male"`.', line)
+        if any(carry[name] == "linear" for name in tested):
+            raise ModelError("a covariate that holds text cannot be `linear`. Use `locf` or `nocb`.", line)
+        if any(isinstance(node, Call) and node.operation == "missing" for node in nodes):
+            raise ModelError("`missing` works only in `where` and `when`. Add an indicator column instead.", line)
+
+
+def _check_states(model: Definition) -> None:
+    for statements in (model.initials, model.dose_rules):
+        _require_distinct((statement.name, statement.line) for statement in statements)
+        for statement in statements:
+            if statement.name not in model.states:
+                remedy = suggestion(statement.name, model.states) + f" A state needs a line `{statement.name}' = ...`."
+                raise ModelError(f"`{statement.name}` is not a state.{remedy}", statement.line)
+    stateless = [(rule.line, "a dose setting", [value for _, value in rule.settings]) for rule in model.dose_rules]
+    stateless += [(initial.line, "an initial value", [initial.expression]) for initial in model.initials]
+    for line, what, expressions in stateless:
+        if states := sorted(model.reads(expressions) & set(model.states)):
+            raise ModelError(f"{what} cannot read the state `{states[0]}`. Use parameters and covariates.", line)
+    if model.cluster:
+        moving = {*model.states, *model.latents, *CLOCKS, model.cluster.name}
+        if names := sorted(model.reads(model.cluster.draw.expressions) & moving):
+            message = f"a cluster's probability cannot read `{names[0]}`. Use parameters and covariates."
+            raise ModelError(message, model.cluster.line)
+
+
+def _check_responses(model: Definition) -> None:
+    if not model.responses:
+        raise ModelError("The model observes nothing. Add a line such as `observe DV ~ Normal(mean, sd=sigma)`.")
+    for response in model.responses:
+        if response.lloq is not None and not isinstance(response.draw.distribution, Censorable):
+            raise ModelError(f"a {response.draw.name} response cannot be censored. Remove `lloq`.", response.line)
