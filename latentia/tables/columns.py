@@ -1,0 +1,71 @@
+"""Finding a column by name, and reading it as numbers."""
+
+import difflib
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from latentia.errors import DataError
+from latentia.tables.cells import OTHER_MISSING, matches
+from latentia.tables.notes import quoted
+from latentia.tables.numerals import PLAIN_NUMBER
+
+CENSORED_VALUE = re.compile(r"[<>≤≥]|(BLQ|BQL|BLOQ|BLLOQ|LLOQ|LOQ|BLD|BDL|LOD|ND|ALQ|ULOQ)\b", re.IGNORECASE)
+
+
+def find_column(frame: pd.DataFrame, name: str) -> str | None:
+    """The column with this exact name, or else the one that has it in another letter case."""
+    columns = frame.columns.tolist()
+    if name in columns:
+        return name
+    found = [column for column in columns if column.casefold() == name.casefold()]
+    if len(found) > 1:
+        raise DataError(f"The columns {' and '.join(found)} could each be {name}. Rename all but one of them.")
+    return found[0] if found else None
+
+
+def require_column(frame: pd.DataFrame, name: str, why: str) -> str:
+    """`why` says what the column is needed for, as in "the model observes it"."""
+    if (found := find_column(frame, name)) is not None:
+        return found
+    spellings = {column.casefold(): column for column in frame.columns}
+    near = difflib.get_close_matches(name.casefold(), spellings, n=3)
+    near += [column for column in spellings if name.casefold() in re.split(r"[\W_]+", column) and column not in near]
+    if near:
+        hint = f"Did you mean {' or '.join(spellings[column] for column in near[:3])}?"
+    else:
+        hint = f"The columns are {', '.join(frame.columns[:30])}{', ...' if frame.shape[1] > 30 else '.'}"
+    raise DataError(f"The table has no column {name}: {why.rstrip('.')}. Add it, or rename a column. {hint}")
+
+
+def numbers(frame: pd.DataFrame, column: str) -> NDArray[np.float64]:
+    """A fresh array of the column's values, with NaN where one is missing."""
+    cells = frame[column]
+    if cells.dtype.kind in "fiub":
+        values = cells.to_numpy(dtype=np.float64, copy=True)
+        faulty = np.isinf(values)
+    else:
+        text = pa.array(cells.astype("str"), pa.large_string())
+        is_number = matches(text, PLAIN_NUMBER)
+        values = np.full(len(cells), np.nan)
+        values[is_number] = text.filter(is_number).cast(pa.float64()).to_numpy()
+        faulty = ~np.isfinite(values) & cells.notna().to_numpy() & ~matches(text, OTHER_MISSING)
+    if faulty.any():
+        first = int(faulty.argmax())
+        value = str(cells.iloc[first])
+        raise DataError(f"{quoted(value)} is not a finite number. {_remedy(value)}", int(frame.index[first]), column)
+    return values
+
+
+def _remedy(value: str) -> str:
+    if CENSORED_VALUE.match(value):
+        return (
+            "For a value beyond a limit of quantification, write the limit itself in this cell and add a CENS column: "
+            "1 if the true value is below it, -1 if above, 0 on other rows. Or leave the row out with `where`."
+        )
+    if re.fullmatch(r"[-+]?[\d.]*,[\d.,]*", value):
+        return "Write every number in the column with a decimal point and no thousands separator."
+    return "Correct it, empty the cell, or leave the row out with `where`."
