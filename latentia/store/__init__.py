@@ -1,0 +1,1 @@
+"""Datasets, models and jobs in SQLite or PostgreSQL."""

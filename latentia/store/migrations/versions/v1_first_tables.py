@@ -1,0 +1,69 @@
+"""Datasets, models, jobs and workers."""
+
+from alembic import op
+from sqlalchemy import JSON, BigInteger, Column, Double, ForeignKey, Integer, LargeBinary, Text
+
+revision = "1"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "datasets",
+        Column("id", Text, primary_key=True),
+        Column("created_at", Double, nullable=False),
+        Column("name", Text),
+        Column("row_count", BigInteger, nullable=False),
+        Column("columns", JSON, nullable=False),
+        Column("notes", JSON, nullable=False),
+        Column("sha256", Text, nullable=False),
+        Column("content", LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "models",
+        Column("id", Text, primary_key=True),
+        Column("created_at", Double, nullable=False),
+        Column("family", Text, nullable=False),
+        Column("dataset", Text, ForeignKey("datasets.id"), index=True),
+        Column("spec", JSON, nullable=False),
+        Column("summary", JSON, nullable=False),
+        Column("columns", JSON, nullable=False),
+        Column("verbs", JSON, nullable=False),
+        Column("provenance", JSON, nullable=False),
+        Column("format_version", Integer, nullable=False),
+        Column("state", Text, nullable=False),
+        Column("arrays", LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "jobs",
+        Column("id", Text, primary_key=True),
+        Column("created_at", Double, nullable=False),
+        Column("started_at", Double),
+        Column("finished_at", Double),
+        Column("kind", Text, nullable=False),
+        Column("status", Text, nullable=False),
+        Column("attempt", Integer, nullable=False),
+        Column("lost_attempts", Integer, nullable=False),
+        Column("worker", Text),
+        Column("lease_ends_at", Double),
+        Column("model", Text),
+        Column("dataset", Text),
+        Column("progress", JSON, nullable=False),
+        Column("error", JSON),
+        Column("request", JSON, nullable=False),
+    )
+    op.create_table(
+        "job_inputs",
+        Column("job", Text, ForeignKey("jobs.id"), nullable=False, index=True),
+        Column("dataset", Text, ForeignKey("datasets.id")),
+        Column("model", Text, ForeignKey("models.id")),
+    )
+    op.create_table(
+        "workers",
+        Column("name", Text, primary_key=True),
+        Column("host", Text, nullable=False),
+        Column("pid", Integer, nullable=False),
+        Column("seen_at", Double, nullable=False),
+        Column("job", Text),
+    )
+    op.create_index("ix_jobs_status_created_at", "jobs", ["status", "created_at"])

@@ -1,0 +1,77 @@
+"""The tables. A change here needs a new file in `migrations/versions`. Times are seconds since 1970."""
+
+from sqlalchemy import JSON, BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
+
+metadata = MetaData()
+
+# Bulky columns come last: SQLite reads through a row to reach a later column.
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("created_at", Double, nullable=False),
+    Column("name", Text),
+    Column("row_count", BigInteger, nullable=False),
+    Column("columns", JSON, nullable=False),
+    Column("notes", JSON, nullable=False),
+    Column("sha256", Text, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+)
+
+models = Table(
+    "models",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("created_at", Double, nullable=False),
+    Column("family", Text, nullable=False),
+    Column("dataset", ForeignKey("datasets.id"), index=True),
+    Column("spec", JSON, nullable=False),
+    Column("summary", JSON, nullable=False),
+    Column("columns", JSON, nullable=False),
+    Column("verbs", JSON, nullable=False),
+    Column("provenance", JSON, nullable=False),
+    Column("format_version", Integer, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("arrays", LargeBinary, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("created_at", Double, nullable=False),
+    Column("started_at", Double),
+    Column("finished_at", Double),
+    Column("kind", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("lost_attempts", Integer, nullable=False),
+    Column("worker", Text),
+    Column("lease_ends_at", Double),
+    Column("model", Text),
+    Column("dataset", Text),
+    Column("progress", JSON, nullable=False),
+    Column("error", JSON),
+    Column("request", JSON, nullable=False),
+    Index("ix_jobs_status_created_at", "status", "created_at"),
+)
+
+# What unfinished jobs read. The foreign keys keep it from being deleted under them.
+job_inputs = Table(
+    "job_inputs",
+    metadata,
+    Column("job", ForeignKey("jobs.id"), nullable=False, index=True),
+    Column("dataset", ForeignKey("datasets.id")),
+    Column("model", ForeignKey("models.id")),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("host", Text, nullable=False),
+    Column("pid", Integer, nullable=False),
+    Column("seen_at", Double, nullable=False),
+    # What the process is computing, which may be a job that has since been cancelled or deleted.
+    Column("job", Text),
+)

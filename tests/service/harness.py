@@ -1,0 +1,179 @@
+"""Real processes for tests: Latentia itself, PostgreSQL and Redis, each on a free port."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+import pytest
+from sqlalchemy import select
+
+from latentia.store import database, schema
+from latentia.store.settings import Settings
+
+LATENTIA = str(Path(sys.executable).parent / "latentia")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def until(condition, seconds=240):
+    """The first true value of `condition()`. The time allowed is for a first compilation on a busy machine."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "The condition never held."
+        time.sleep(0.05)
+    return value
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return bool(state) and not state.startswith("Z")
+
+
+def children(pid):
+    listed = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True).stdout
+    return {int(child) for child in listed.split()}
+
+
+def environment(**settings):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("LATENTIA_")}
+    return inherited | {f"LATENTIA_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def command(folder, *arguments, **settings):
+    return subprocess.run(
+        [LATENTIA, *map(str, arguments)], cwd=folder, env=environment(**settings), capture_output=True, text=True
+    )
+
+
+@contextmanager
+def process(arguments, **options):
+    with subprocess.Popen([str(argument) for argument in arguments], **options) as started:
+        try:
+            yield started
+        finally:
+            started.terminate()
+
+
+def program(name):
+    path = os.pathsep.join([os.environ["PATH"], *map(str, Path("/usr/lib/postgresql").glob("*/bin"))])
+    if found := shutil.which(name, path=path):
+        return found
+    return (pytest.fail if os.environ.get("REQUIRE_SERVERS") else pytest.skip)(f"{name} is not installed")
+
+
+@contextmanager
+def postgres():
+    initdb, server, is_ready = program("initdb"), program("postgres"), program("pg_isready")
+    port = free_port()
+    with TemporaryDirectory() as folder:
+        # PostgreSQL refuses to run as root.
+        user = "nobody" if os.geteuid() == 0 else None
+        if user:
+            shutil.chown(folder, user)
+        options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
+        subprocess.run([initdb, "-D", "db", "-U", "test", "-A", "trust", "-E", "UTF8", "-N"], check=True, **options)
+        with process([server, "-D", "db", "-h", "127.0.0.1", "-p", port, "-k", ""], **options):
+            until(lambda: subprocess.run([is_ready, "-q", "-h", "127.0.0.1", "-p", str(port)]).returncode == 0)
+            yield f"postgresql://test@127.0.0.1:{port}/postgres"
+
+
+@contextmanager
+def redis(port):
+    with process([program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""]) as server:
+        until(lambda: listening(port))
+        yield server
+
+
+class Service(httpx.Client):
+    """A client of a running Latentia, with the steps that many tests share."""
+
+    def __init__(self, port, settings, main_process):
+        super().__init__(base_url=f"http://127.0.0.1:{port}", timeout=240, trust_env=False)
+        self.settings = settings
+        self.process = main_process
+        until(lambda: main_process.poll() is not None or (listening(port) and self.get("/health/ready").is_success))
+        self.headers["Authorization"] = f"Bearer {settings.key()}"
+
+    def workers(self):
+        engine = database.connect(self.settings)
+        with engine.connect() as connection:
+            rows = connection.execute(select(schema.workers)).all()
+        engine.dispose()
+        return rows
+
+    def worker_of(self, job):
+        return until(lambda: [worker.pid for worker in self.workers() if worker.job == job["id"]])[0]
+
+    def await_idle_workers(self):
+        until(lambda: sum(worker.job is None and running(worker.pid) for worker in self.workers()) == 2)
+
+    def totals(self):
+        return [self.get(f"/v1/{resource}").json()["total"] for resource in ("datasets", "models", "jobs")]
+
+    def job(self, job):
+        return self.get(f"/v1/jobs/{job['id']}").json()
+
+    def finish(self, job):
+        return self.get(f"/v1/jobs/{job['id']}", headers={"Prefer": "wait=200"}).json()
+
+    def cancel(self, job):
+        return self.post(f"/v1/jobs/{job['id']}/cancel").json()
+
+    def upload(self, content):
+        return self.post("/v1/datasets", content=content).raise_for_status().json()["id"]
+
+    def fit(self, **body):
+        reply = self.post("/v1/fit", json={"model": SPEC, **body}, headers={"Prefer": "wait=200"})
+        assert reply.json()["status"] == "succeeded", reply.text
+        return reply.json()["model"]
+
+    def start_long_job(self, dataset="example"):
+        """A job that would outlast any test, but needs little memory."""
+        model = self.post("/v1/models", json={"model": {"family": "nlme", "code": SLOW_MODEL}}).json()
+        body = {"dataset": dataset, "replicates": 20_000, "save_as": "long"}
+        job = self.post(f"/v1/models/{model['id']}/simulate", json=body).raise_for_status().json()
+        return job | {"needs": model["id"]}
+
+
+@contextmanager
+def serving(folder, role="serve", **settings):
+    port = free_port()
+    with process([LATENTIA, role, "--port", port], cwd=folder, env=environment(**settings)) as started:
+        known = Settings(**{"data": folder / "latentia-data", "database_url": None, "api_key": None} | settings)
+        service = Service(port, known, started)
+        yield service
+        service.close()
+
+
+def problem(reply, status=422):
+    assert (reply.status_code, reply.headers["content-type"]) == (status, "application/problem+json"), reply.text
+    body = reply.json()
+    assert body["status"] == status
+    assert {"type", "title", "detail"} <= body.keys()
+    return body
+
+
+EXAMPLES = Path(__file__).parents[2] / "latentia" / "examples"
+THEOPHYLLINE = (EXAMPLES / "theophylline.csv").read_bytes()
+SPEC = {"family": "nlme", "code": (EXAMPLES / "theophylline.model").read_text()}
+SLOW_MODEL = """
+param sigma = 1 positive
+latent eta ~ Normal(var=0.01)
+x' = 50 * exp(eta) * cos(100 * t) - 0.01 * x
+observe DV ~ Normal(x, sd=sigma)
+"""

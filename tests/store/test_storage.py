@@ -1,0 +1,50 @@
+import math
+
+import numpy as np
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from latentia.errors import NotFoundError
+from latentia.families.base import Artifact
+from latentia.store import database, models, records, schema
+from latentia.store.problems import ConflictError, SetupError
+from latentia.store.settings import Settings
+
+
+def test_the_migrations_build_the_schema_and_can_run_again(engine):
+    database.migrate(engine)
+    database.require_migrated(engine)
+    with engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+
+
+def test_a_database_of_another_version_is_refused(tmp_path):
+    engine = database.connect(Settings(data=tmp_path, database_url=None))
+    with pytest.raises(SetupError, match="latentia migrate"):
+        database.require_migrated(engine)
+    database.migrate(engine)
+    with engine.begin() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = 'future'")
+    with pytest.raises(SetupError, match="newer version"):
+        database.migrate(engine)
+
+
+@pytest.mark.parametrize("id", ["missing", "' OR 1=1 --", "nul\0"])
+def test_any_unknown_id_is_not_found(engine, id):
+    with pytest.raises(NotFoundError):
+        records.fetch(engine, schema.models, id)
+
+
+def test_an_artifact_comes_back_as_it_went_in():
+    arrays = {"transposed": np.arange(6.0).reshape(2, 3).T, "scalar": np.array(2), "empty": np.zeros((0, 3))}
+    state = {"upper": math.inf, "third": 1 / 3, "count": np.int64(3)}
+    loaded = models.unpack_artifact(models.pack_artifact(Artifact(state, arrays)))
+    assert loaded.state == state
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(loaded.arrays[name], array, strict=True)
+
+
+def test_an_artifact_of_a_later_format_is_refused():
+    with pytest.raises(ConflictError, match="format 99"):
+        models.unpack_artifact(models.pack_artifact(Artifact({})) | {"format_version": 99})
