@@ -1,0 +1,93 @@
+"""One worker process: warm up, then run jobs, one at a time, whenever a message arrives."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pkgutil import resolve_name
+from typing import Any
+
+from sqlalchemy import Engine
+from sqlalchemy.exc import OperationalError
+
+from latentia.errors import LatentiaError
+from latentia.runtime import Runtime
+from latentia.store import jobs, workers
+from latentia.store.settings import Settings
+from worker.broker import WAKE, create_celery
+from worker.kinds import KINDS
+from worker.warmup import warm_up
+
+HEARTBEAT_SECONDS = 0.25
+log = logging.getLogger(__name__)
+
+
+def run_worker(settings: Settings, engine: Engine, name: str) -> None:
+    celery = create_celery(settings)
+
+    @celery.task(name=WAKE)
+    def run_waiting_jobs() -> None:
+        while claim := jobs.claim(engine, name, settings.lease_seconds):
+            Attempt(settings, engine, claim).run()
+
+    warm_up()
+    # The solo pool, because forking is unsafe with CUDA and OpenMP. The bare controller leaves signals and
+    # logging alone: stopping a worker is the supervisor's business.
+    controller = celery.WorkController(
+        hostname=name,
+        pool_cls="solo",
+        concurrency=1,
+        without_gossip=True,
+        without_heartbeat=True,
+        without_mingle=True,
+    )
+    workers.register(engine, name)
+    controller.start()
+
+
+class Attempt:
+    def __init__(self, settings: Settings, engine: Engine, claim: jobs.Claim) -> None:
+        self.engine = engine
+        self.claim = claim
+        self.lease_seconds = settings.lease_seconds
+        self.progress: dict[str, Any] = {}
+        sharing = max(1, workers.count_busy_here(engine, settings.lease_seconds))
+        self.runtime = Runtime(threads=max(1, settings.cores // sharing), device=settings.device, on_progress=self.note)
+
+    def note(self, progress: dict[str, Any]) -> None:
+        """Only the heartbeat writes progress, so that reporting it never holds up the computation."""
+        self.progress = progress
+
+    def run(self) -> None:
+        start = time.perf_counter()
+        with self.heartbeat():
+            try:
+                outcome = resolve_name(KINDS[self.claim.kind])(self.engine, self.claim.request, self.runtime)
+                ending = "succeeded" if jobs.succeed(self.engine, self.claim, outcome, self.progress) else "was dropped"
+            except OperationalError:
+                # The database's fault, not the job's: its lease will run out, and it will be tried again.
+                raise
+            except Exception as error:
+                if not isinstance(error, LatentiaError):
+                    log.exception("Job %s met an unexpected error", self.claim.id)
+                ending = "failed" if jobs.fail(self.engine, self.claim, error) else "was dropped"
+        log.info("Job %s (%s) %s after %.3f s", self.claim.id, self.claim.kind, ending, time.perf_counter() - start)
+
+    @contextmanager
+    def heartbeat(self) -> Iterator[None]:
+        ended = threading.Event()
+
+        def beat() -> None:
+            while not ended.wait(HEARTBEAT_SECONDS):
+                try:
+                    if not jobs.renew(self.engine, self.claim, self.lease_seconds, self.progress):
+                        self.runtime.cancel()
+                except OperationalError as error:
+                    log.warning("The lease of job %s was not renewed: %s", self.claim.id, error.orig)
+
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
