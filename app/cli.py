@@ -1,0 +1,92 @@
+"""The `latentia` command. Imports wait until a command runs, so that `--help` is instant."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from latentia.errors import LatentiaError
+
+cli = typer.Typer(
+    help="Fit, simulate and encode probabilistic models over HTTP.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Data = Annotated[Path, typer.Option(envvar="LATENTIA_DATA", help="The folder for the database and the key.")]
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]
+DATA = Path("latentia-data")
+LOOPBACK = "127.0.0.1"
+
+
+@cli.command()
+def serve(port: Port = 8000, host: Host = LOOPBACK, data: Data = DATA) -> None:
+    """Migrate the database, then run the API and the workers."""
+    from app import roles
+
+    roles.serve(roles.read_settings(data), host, port)
+
+
+@cli.command()
+def api(port: Port = 8000, host: Host = LOOPBACK, data: Data = DATA) -> None:
+    """Run the API alone."""
+    from app import roles
+
+    roles.api(roles.read_settings(data), host, port)
+
+
+@cli.command()
+def worker(data: Data = DATA) -> None:
+    """Run workers alone."""
+    from app import roles
+
+    roles.worker(roles.read_settings(data))
+
+
+@cli.command()
+def migrate(data: Data = DATA) -> None:
+    """Bring the database up to date."""
+    from app import roles
+
+    roles.migrate(roles.read_settings(data))
+
+
+@cli.command()
+def key(data: Data = DATA) -> None:
+    """Print the API key."""
+    from latentia.store.settings import Settings
+
+    print(Settings(data=data).key())
+
+
+@cli.command(hidden=True)
+def supervised_api(listener_fd: int, data: Data = DATA) -> None:
+    from app import roles
+
+    roles.supervised_api(roles.read_settings(data), listener_fd)
+
+
+@cli.command(hidden=True)
+def supervised_worker(name: str, data: Data = DATA) -> None:
+    from app import roles
+
+    roles.supervised_worker(roles.read_settings(data), name)
+
+
+def main() -> None:
+    # Jobs get their threads from `Runtime`. These pools would each take every core in every process besides,
+    # and they read their size when their library loads.
+    for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(pool, "1")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    for package in ("app", "worker"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        cli()
+    except LatentiaError as error:
+        sys.exit(str(error))

@@ -1,0 +1,88 @@
+"""Every error leaves as `application/problem+json`."""
+
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
+from sqlalchemy.exc import OperationalError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from latentia.errors import InputError, LatentiaError
+from latentia.store.problems import problem_of
+
+MEDIA_TYPE = "application/problem+json"
+MAX_FAULTS_SHOWN = 5
+log = logging.getLogger(__name__)
+
+
+class Problem(BaseModel):
+    """RFC 9457 problem details."""
+
+    type: str
+    title: str
+    status: int
+    detail: str = Field(description="The cause, the place and the remedy.")
+    line: int | None = Field(None, description="The line of the model text.")
+    row: int | None = Field(None, description="The row of the data, counted from 1.")
+    column: str | None = None
+
+
+DOCUMENTED_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    "default": {"description": "A problem", "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
+}
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(Exception)
+    @app.exception_handler(LatentiaError)
+    async def on_error(request: Request, error: Exception) -> JSONResponse:
+        return reply(problem_of(error))
+
+    @app.exception_handler(RequestValidationError)
+    async def on_invalid_request(request: Request, error: RequestValidationError) -> JSONResponse:
+        faults = [describe(fault) for fault in error.errors()[:MAX_FAULTS_SHOWN]]
+        return reply(problem_of(InputError(" ".join(faults))))
+
+    @app.exception_handler(HTTPException)
+    async def on_http_error(request: Request, error: HTTPException) -> JSONResponse:
+        detail = error.detail
+        if detail == HTTPStatus(error.status_code).phrase:
+            detail = f"There is no route {request.method} {request.url.path}. /docs lists the routes."
+        return reply(plain_problem(error.status_code, detail), error.headers)
+
+    @app.exception_handler(ClientDisconnect)
+    async def on_disconnect(request: Request, error: ClientDisconnect) -> JSONResponse:
+        return reply(plain_problem(400, "The connection closed before the body ended."))
+
+    @app.exception_handler(OperationalError)
+    async def on_database_fault(request: Request, error: OperationalError) -> JSONResponse:
+        log.error("The database refused a request: %s", error.orig)
+        return reply(plain_problem(503, "The database is down, busy or full. Try again, or see the server's log."))
+
+
+def describe(fault: Mapping[str, Any]) -> str:
+    if fault["type"] == "json_invalid":
+        return f"The body is not valid JSON, at character {fault['loc'][1] + 1}: {fault['ctx']['error']}."
+    if isinstance(fault["input"], bytes):
+        return "The body must be JSON. Send it with `Content-Type: application/json`."
+    source, *path = fault["loc"]
+    place = f"`{'.'.join(map(str, path))}`" if path else f"The {source}"
+    if fault["type"] == "extra_forbidden":
+        return f"{place} is not a field of this request. Remove it, or check its spelling at /docs."
+    if fault["type"] == "missing":
+        return f"{place} is required."
+    return f"{place}: {fault['msg'].removeprefix('Value error, ').rstrip('.')}."
+
+
+def plain_problem(status: int, detail: str) -> dict[str, Any]:
+    return {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+
+
+def reply(problem: dict[str, Any], headers: Mapping[str, str] | None = None) -> JSONResponse:
+    return JSONResponse(problem, problem["status"], headers, MEDIA_TYPE)

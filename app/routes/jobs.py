@@ -1,0 +1,128 @@
+import math
+import re
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import anyio
+from anyio import to_thread
+from fastapi import Depends, Header, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import BaseModel, Field
+
+from app import examples
+from app.access import guarded_router
+from app.formats import fact_headers
+from app.problems import Problem
+from app.routes.paging import Page, PagingQuery
+from app.service import CurrentService, Service
+from latentia.errors import NotFoundError
+from latentia.store import jobs, records, schema
+from latentia.store.problems import ConflictError
+from latentia.store.records import Record
+from worker.broker import wake_worker
+
+router = guarded_router("jobs")
+
+MAX_WAIT_SECONDS = 600
+Prefer = Annotated[
+    str,
+    Header(
+        description="`wait=N` waits up to N seconds for the job to end.", openapi_examples=examples.example("wait=30")
+    ),
+]
+
+
+class Job(BaseModel):
+    id: str
+    kind: str
+    status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
+    progress: dict[str, Any]
+    attempt: int = Field(description="How many times a worker has started it.")
+    created_at: datetime
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    model: str | None = Field(None, description="The id of the model that it made.")
+    dataset: str | None = Field(None, description="The id of the dataset that it made.")
+    error: Problem | None = None
+
+
+async def start_job(service: Service, prepare: Callable[[], jobs.Order], prefer: str) -> Response:
+    """The reply of every route that queues a job."""
+
+    def submit() -> Record:
+        job = jobs.submit(service.engine, prepare())
+        wake_worker(service.celery)
+        return job
+
+    submitted = await to_thread.run_sync(submit, limiter=service.computations)
+    job = await wait_for(service, Job(**submitted), prefer)
+    headers = {"Location": f"/v1/jobs/{job.id}", **fact_headers({"seed": submitted["request"].get("seed")})}
+    return Response(job.model_dump_json(), 202 if job.status in jobs.UNFINISHED else 200, headers, "application/json")
+
+
+async def wait_for(service: Service, job: Job, prefer: str) -> Job:
+    if wait := re.search(r'\bwait\s*=\s*"?(\d+(\.\d+)?)', prefer, re.IGNORECASE):
+        async for change in changes(service, job, min(float(wait[1]), MAX_WAIT_SECONDS)):
+            job = change
+    return job
+
+
+async def changes(service: Service, job: Job, seconds: float = math.inf) -> AsyncIterator[Job]:
+    """Each new state of a job, until it ends or the time is up."""
+    start = time.monotonic()
+    while job.status in jobs.UNFINISHED and (waited := time.monotonic() - start) < seconds:
+        # The pause grows with the wait, so that a short job is seen to end at once and a long one costs little.
+        await anyio.sleep(min(max(0.005, waited / 50), 0.25))
+        latest = await to_thread.run_sync(read_job, job.id, service)
+        if latest != job:
+            job = latest
+            yield job
+
+
+def read_job(id: str, service: CurrentService) -> Job:
+    return Job(**records.fetch(service.engine, schema.jobs, id))
+
+
+NamedJob = Annotated[Job, Depends(read_job)]
+
+
+@router.get("/jobs", response_model=Page[Job])
+def list_jobs(paging: PagingQuery, service: CurrentService) -> Record:
+    return records.page(service.engine, schema.jobs, paging.offset, paging.limit)
+
+
+@router.get("/jobs/{id}")
+async def get_job(job: NamedJob, service: CurrentService, prefer: Prefer = "") -> Job:
+    return await wait_for(service, job, prefer)
+
+
+@router.get("/jobs/{id}/events", response_class=EventSourceResponse)
+async def follow_job(job: NamedJob, service: CurrentService) -> AsyncIterator[ServerSentEvent]:
+    """The job now and at each change, as `progress` events, and last as an `end` event."""
+    yield event_of(job)
+    # The job may be cancelled and deleted between two looks, when it is too late for a 404.
+    with suppress(NotFoundError):
+        async for change in changes(service, job):
+            yield event_of(change)
+
+
+def event_of(job: Job) -> ServerSentEvent:
+    return ServerSentEvent(data=job, event="progress" if job.status in jobs.UNFINISHED else "end")
+
+
+@router.post("/jobs/{id}/cancel")
+def cancel_job(job: NamedJob, service: CurrentService) -> Job:
+    """A job that has already ended stays as it is."""
+    jobs.cancel(service.engine, job.id)
+    return read_job(job.id, service)
+
+
+@router.delete("/jobs/{id}", status_code=204)
+def delete_job(job: NamedJob, service: CurrentService) -> None:
+    """Forget a job that has ended. What it made is kept."""
+    if job.status in jobs.UNFINISHED:
+        raise ConflictError(f"The job {job.id} is {job.status}. Wait for it or cancel it first.")
+    records.remove(service.engine, schema.jobs, job.id)

@@ -1,0 +1,63 @@
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import Body, Path, Response
+from pydantic import BaseModel, Field
+
+from app import examples
+from app.access import guarded_router
+from app.routes.paging import Page, PagingQuery
+from app.service import CurrentService
+from latentia.families.specs import Spec, Strict
+from latentia.store import models, records, schema
+from latentia.store.records import Record
+
+router = guarded_router("models")
+
+ModelId = Annotated[str, Path(openapi_examples=examples.example(examples.ID))]
+EXAMPLE = examples.example({"model": examples.SPEC, "values": {"sigma": 0.5}})
+
+
+class Definition(Strict):
+    model: Spec
+    values: dict[str, float] = Field({}, description="Parameter values, in place of the start values.")
+
+
+class Model(BaseModel):
+    id: str
+    created_at: datetime
+    family: str
+    spec: dict[str, Any]
+    summary: dict[str, Any]
+    columns: list[str] = Field(description="The columns that its data must have.")
+    verbs: list[str]
+    dataset: str | None = Field(description="The id of the dataset that it was fitted to.")
+    provenance: dict[str, Any] = Field(description="Software versions; for a fit, the data's hash, filter and seed.")
+    format_version: int
+
+
+@router.post("/models", status_code=201, response_model=Model)
+def define_model(
+    definition: Annotated[Definition, Body(openapi_examples=EXAMPLE)], service: CurrentService, response: Response
+) -> Record:
+    """Make a model at given values, with no fit."""
+    record = models.define(definition.model, definition.values)
+    records.insert(service.engine, schema.models, record)
+    response.headers["Location"] = f"/v1/models/{record['id']}"
+    return get_model(record["id"], service)
+
+
+@router.get("/models", response_model=Page[Model])
+def list_models(paging: PagingQuery, service: CurrentService) -> Record:
+    return records.page(service.engine, schema.models, paging.offset, paging.limit)
+
+
+@router.get("/models/{id}", response_model=Model)
+def get_model(id: ModelId, service: CurrentService) -> Record:
+    return records.fetch(service.engine, schema.models, id)
+
+
+@router.delete("/models/{id}", status_code=204)
+def delete_model(id: str, service: CurrentService) -> None:
+    """Refused while an unfinished job needs it."""
+    records.remove(service.engine, schema.models, id)

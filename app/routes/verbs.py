@@ -1,0 +1,74 @@
+"""One route for each verb that the families know."""
+
+import asyncio
+from typing import Annotated, Any
+
+from anyio import to_thread
+from fastapi import Body, Request, Response
+
+from app import examples, formats
+from app.access import guarded_router
+from app.routes.jobs import Job, Prefer, start_job
+from app.routes.models import ModelId
+from app.service import CurrentService, Service
+from latentia.runtime import Runtime
+from worker.kinds.verb import REQUESTS, VerbRequest, answer, prepare
+
+router = guarded_router("verbs")
+
+EXAMPLE = examples.example({"dataset": examples.ID, "seed": 1})
+TOO_LARGE_REMEDY = (
+    "Add `save_as` to run it as a job and keep the table as a dataset. "
+    f"A direct answer holds {formats.MAX_TEXT_ROWS:,} rows as JSON or CSV, "
+    f"and {formats.MAX_BINARY_ROWS:,} as Arrow or Parquet."
+)
+
+
+def add_route(verb: str, request_type: type[VerbRequest]) -> None:
+    needs_body = any(field.is_required() for field in request_type.model_fields.values())
+
+    async def run_verb(
+        id: ModelId,
+        http: Request,
+        service: CurrentService,
+        body: Any = ... if needs_body else None,
+        accept: formats.Accept = "",
+        prefer: Prefer = "",
+    ) -> Response:
+        request = body or request_type.model_validate({})
+        if request.save_as is not None:
+            return await start_job(service, lambda: prepare(service.engine, id, verb, request), prefer)
+        return await answer_directly(service, http, id, verb, request, formats.negotiate(accept, formats.ALL_TYPES))
+
+    run_verb.__annotations__["body"] = Annotated[request_type, Body(openapi_examples=EXAMPLE)]
+    router.post(
+        f"/models/{{id}}/{verb}",
+        name=verb,
+        description="With neither `dataset` nor `rows`, a fitted model uses the rows that it was fitted to.",
+        responses={200: formats.documented(formats.ALL_TYPES), 202: {"model": Job, "description": "With `save_as`"}},
+    )(run_verb)
+
+
+async def answer_directly(
+    service: Service, http: Request, id: str, verb: str, request: VerbRequest, format: str
+) -> Response:
+    runtime = Runtime(
+        threads=max(1, service.settings.cores // (service.computations.borrowed_tokens + 1)),
+        max_result_rows=formats.max_rows(format),
+        too_large_remedy=TOO_LARGE_REMEDY,
+    )
+
+    def compute() -> Response:
+        return formats.respond(answer(service.engine, id, verb, request, runtime), format)
+
+    # The body has been read, so the next message can only say that the client has gone.
+    departure = asyncio.ensure_future(http.receive())
+    departure.add_done_callback(lambda _: runtime.cancel())
+    try:
+        return await to_thread.run_sync(compute, limiter=service.computations)
+    finally:
+        departure.cancel()
+
+
+for verb, request_type in REQUESTS.items():
+    add_route(verb, request_type)

@@ -1,0 +1,32 @@
+"""What the routes share."""
+
+import threading
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from anyio import CapacityLimiter
+from celery import Celery
+from fastapi import Depends, Request
+from sqlalchemy import Engine
+
+from latentia.store.settings import Settings
+
+CONCURRENT_COMPUTATIONS = 8
+
+
+@dataclass(frozen=True)
+class Service:
+    settings: Settings
+    engine: Engine
+    celery: Celery
+    key: str = field(repr=False)
+    warm: threading.Event = field(default_factory=threading.Event)
+    # Apart from the default thread pool, so that long computations cannot keep anyone from reading a job.
+    computations: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(CONCURRENT_COMPUTATIONS))
+
+
+async def service_of(request: Request) -> Service:
+    return request.app.state.service
+
+
+CurrentService = Annotated[Service, Depends(service_of)]
