@@ -29,7 +29,9 @@ class Categorical(Distribution):
     def log_density(self, ops: Arithmetic, y: Value, parameters: Parameters) -> Value:
         # A negative probability at any level must spoil the result, not only one at the level observed.
         fault = ops.where(sum(self.information(ops, parameters)) > 0, 0.0, np.nan)
-        return fault + sum(ops.where(y == level, log_p, 0.0) for level, log_p in enumerate(parameters, self.first_level))
+        return fault + sum(
+            ops.where(y == level, log_p, 0.0) for level, log_p in enumerate(parameters, self.first_level)
+        )
 
     def information(self, ops: Arithmetic, parameters: Parameters) -> Parameters:
         return [ops.exp(log_p) for log_p in parameters]

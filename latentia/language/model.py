@@ -1,5 +1,6 @@
 """Statements, checked against each other."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -9,7 +10,7 @@ from typing import TypeVar
 from latentia.distributions.base import Censorable
 from latentia.errors import LimitError, ModelError
 from latentia.language import statements as st
-from latentia.language.expressions import Call, Expression, Text, names_in, suggestion, text_test, walk
+from latentia.language.expressions import Call, Expression, Name, Text, names_in, suggestion, text_test, walk
 from latentia.language.parser import parse_statements
 from latentia.language.transformer import MAX_LATENTS
 
@@ -82,6 +83,23 @@ class Definition:
             if variable.name in found:
                 found.update(name.name for name in names_in(variable.expression))
         return found
+
+    @cached_property
+    def numeric_covariates(self) -> list[str]:
+        """The covariates that the equations read as numbers."""
+        nodes = [node for expression, _ in self.expressions() for node in walk(expression)]
+        uses = Counter(node.name for node in nodes if isinstance(node, Name))
+        uses -= Counter(test[0] for test in map(text_test, nodes) if test)
+        return [covariate.name for covariate in self.covariates if covariate.name in uses]
+
+    @cached_property
+    def carry_rules(self) -> dict[str, str | None]:
+        # NONMEM solves up to a row with that row's occasion.
+        return dict.fromkeys(self.occasion_columns, "nocb") | {c.name: c.carry for c in self.covariates if c.carry}
+
+    @cached_property
+    def interpolated(self) -> list[str]:
+        return [name for name in self.numeric_covariates if self.carry_rules.get(name) == "linear"]
 
     @cached_property
     def text_tests(self) -> list[tuple[str, str]]:
@@ -164,6 +182,9 @@ def _check_names(model: Definition) -> None:
 
 def _check_text(model: Definition) -> None:
     carry = {covariate.name: covariate.carry for covariate in model.covariates}
+    for block in model.blocks:
+        if carry.get(block.per or "") == "linear":
+            raise ModelError(f"the occasion `{block.per}` cannot be `linear`. Use `locf` or `nocb`.", block.line)
     for expression, line in model.expressions():
         nodes = list(walk(expression))
         tested = [test[0] for test in map(text_test, nodes) if test]

@@ -1,0 +1,1 @@
+"""A checked model to machine code, and the walk through its doses and samples."""

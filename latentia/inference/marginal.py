@@ -1,0 +1,142 @@
+"""The likelihood of all subjects with their latents integrated out, and their clusters summed over."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import hadamard
+
+from latentia.inference.conditional import METHODS, Focei, Sensitivity
+from latentia.inference.modes import find_modes
+from latentia.inference.parameters import Population, Position
+from latentia.inference.shards import in_parallel, split
+from latentia.runtime import Runtime
+from latentia.solver.batch import Batch
+from latentia.solver.design import Design
+from latentia.solver.lanes import Floats, Ints
+
+OTHER_DIRECTIONS = 3  # each is tried both ways
+OTHER_DISTANCE = 1.5  # in prior standard deviations, along every latent
+WORTH_MOVING = 1e-3
+
+
+@dataclass(frozen=True)
+class Part:
+    approximation: Focei
+    is_settled: Any
+
+
+class Shard:
+    """Some subjects, each with one run for each cluster."""
+
+    def __init__(self, design: Design, subjects: Ints, method: str, runtime: Runtime) -> None:
+        count = design.model.cluster_count
+        self.batch = Batch(design, np.repeat(subjects, count), runtime, with_tangents=True)
+        self.clusters = np.tile(np.arange(1.0, count + 1), len(subjects))
+        self.method = METHODS[method]
+        self.zeros = np.zeros((len(self.clusters), len(design.structure.latents)))
+
+    def solve(self, population: Population, start: Floats, correction: Floats | None = None) -> Part:
+        latents, loss, is_settled = find_modes(self.batch, population, self.clusters, start, correction=correction)
+        if start.any() and len(failed := np.flatnonzero(loss == np.inf)):
+            again = find_modes(self.batch, population, self.clusters, self.zeros, runs=failed)
+            latents[failed], is_settled[failed] = again.latents[failed], again.is_settled[failed]
+        return Part(self.method(self.batch, population, self.clusters, latents), is_settled)
+
+    def search(self, part: Part) -> Part:
+        """The best modes from other starts too. Gives the same part if none is better."""
+        known, (runs, size) = part.approximation, self.zeros.shape
+        if not size:
+            return part
+        signs = hadamard(1 << (size - 1).bit_length())[: min(size, OTHER_DIRECTIONS), :size]
+        starts = OTHER_DISTANCE * np.vstack([np.zeros(size), signs, -signs]) @ known.population.factor.T
+        again = np.tile(self.batch.everyone, len(starts))
+        batch = Batch(self.batch.design, self.batch.subjects[again], self.batch.runtime, with_tangents=True)
+        avoid = known.latents[again], known.information[again]
+        found = find_modes(batch, known.population, self.clusters[again], np.repeat(starts, runs, axis=0), avoid=avoid)
+        best = found.loss.reshape(-1, runs).argmin(axis=0) * runs + self.batch.everyone
+        is_better = found.loss[best] < np.where(np.isfinite(known.loss), known.joint_loss, np.inf) - WORTH_MOVING
+        if not is_better.any():
+            return part
+        return self.solve(known.population, np.where(is_better[:, None], found.latents[best], known.latents))
+
+
+class Marginal:
+    def __init__(self, design: Design, method: str, runtime: Runtime) -> None:
+        self.design, self.runtime = design, runtime
+        costs = design.subject_costs * design.model.cluster_count
+        self.shards = [Shard(design, subjects, method, runtime) for subjects in split(costs, runtime.threads)]
+
+    def at(self, population: Population) -> "Evaluation":
+        """With no earlier evaluation to start from."""
+        return Evaluation(self, self.map(lambda shard: shard.search(shard.solve(population, shard.zeros))))
+
+    def map(self, work: Any, *others: list[Any]) -> list[Any]:
+        return in_parallel(lambda items: work(*items), list(zip(self.shards, *others, strict=True)), self.runtime)
+
+
+class Evaluation:
+    def __init__(self, marginal: Marginal, parts: list[Part]) -> None:
+        self.marginal, self.parts = marginal, parts
+        run_losses = np.concatenate(marginal.map(lambda _, part: part.approximation.loss, parts))
+        self.losses, self.weights = self._mix(run_losses)
+        self._sensitivities: list[Sensitivity] = []
+
+    def gather(self, field: str) -> Any:
+        """[subjects, clusters, ...]: a field of the approximations."""
+        runs = np.concatenate([getattr(part.approximation, field) for part in self.parts])
+        return runs.reshape(*self.weights.shape, *runs.shape[1:])
+
+    @cached_property
+    def is_settled(self) -> Any:
+        is_settled = np.concatenate([part.is_settled for part in self.parts]).reshape(self.weights.shape)
+        return (is_settled | (self.weights < 1e-6)).all(axis=1)
+
+    def scores(self, position: Position) -> Floats:
+        """[subjects, coordinates]: the gradient of each loss. `position` must be where this was evaluated."""
+        self._sensitivities = self.marginal.map(lambda _, part: part.approximation.sensitivity(position), self.parts)
+        return _average(self.weights, np.concatenate([known.scores for known in self._sensitivities]))
+
+    def moved(self, population: Population, shift: Floats) -> "Evaluation":
+        """Needs `scores` first, which also tells how the modes will move."""
+
+        def solve(shard: Shard, part: Part, known: Sensitivity) -> Part:
+            start = part.approximation.latents + np.nan_to_num(known.drift @ shift)
+            moved = shard.solve(population, start, part.approximation.correction)
+            moved.approximation.loss  # noqa: B018  (worked out here, in the thread)
+            return moved
+
+        return Evaluation(self.marginal, self.marginal.map(solve, self.parts, self._sensitivities))
+
+    def searched(self) -> "Evaluation":
+        parts = self.marginal.map(Shard.search, self.parts)
+        return (
+            self
+            if all(new is old for new, old in zip(parts, self.parts, strict=True))
+            else Evaluation(self.marginal, parts)
+        )
+
+    def nearby_gradients(self, positions: list[Position], shifts: Floats) -> Floats:
+        """The gradient of the total loss at tiny shifts. Needs `scores` first."""
+
+        def shift_all(_: Shard, part: Part, known: Sensitivity) -> list[tuple[Floats, Floats]]:
+            return [part.approximation.nearby(*pair, known) for pair in zip(positions, shifts, strict=True)]
+
+        gradients = []
+        for results in zip(*self.marginal.map(shift_all, self.parts, self._sensitivities), strict=True):
+            losses, scores = map(np.concatenate, zip(*results, strict=True))
+            gradients.append(_average(self._mix(losses)[1], scores).sum(axis=0))
+        return np.array(gradients)
+
+    def _mix(self, run_losses: Floats) -> tuple[Floats, Floats]:
+        """Each subject's loss, and the posterior probability of each cluster."""
+        by_cluster = run_losses.reshape(self.marginal.design.subject_count, -1)
+        with np.errstate(invalid="ignore"):
+            losses = -np.logaddexp.reduce(-by_cluster, axis=1)
+            return losses, np.exp(losses[:, None] - by_cluster)
+
+
+def _average(weights: Floats, scores: Floats) -> Floats:
+    by_cluster = scores.reshape(*weights.shape, -1)
+    return np.where(weights[..., None] == 0, 0, weights[..., None] * by_cluster).sum(axis=1)

@@ -1,0 +1,79 @@
+"""What the optimiser minimises: minus the log-likelihood and the log prior, over unbounded coordinates."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from latentia.inference.parameters import Position, Space
+from latentia.language.expressions import Number
+from latentia.language.model import Definition
+from latentia.solver.lanes import Floats
+from latentia.solver.symbols import SYMBOLS
+
+Prior = Callable[[Position], tuple[float, Floats]]
+HESSIAN_STEP = 1e-5
+
+
+def prior_of(model: Definition) -> Prior:
+    """Minus the log prior density of the parameters, on the scale on which they are written, and its gradient."""
+    symbols, loss = ca.SX.sym("parameter", len(model.parameters)), ca.SX(0)
+    for k, parameter in enumerate(model.parameters):
+        if parameter.prior and not parameter.fixed:
+            given = {
+                key: ca.SX(number.value) for key, number in parameter.prior.arguments if isinstance(number, Number)
+            }
+            kind = parameter.prior.distribution
+            loss -= kind.log_density(SYMBOLS, symbols[k], kind.parameters(SYMBOLS, **given))
+    if loss.is_zero():
+        return lambda position: (0.0, np.zeros(len(position.coordinates)))
+    function = ca.Function("prior", [symbols], [loss, ca.gradient(loss, symbols)])
+
+    def prior(position: Position) -> tuple[float, Floats]:
+        value, gradient = function(position.population.parameters)
+        return float(value), position.d_parameters @ gradient.full().ravel()
+
+    return prior
+
+
+class Iterate:
+    """One position with its evaluation. Derivatives are worked out when they are first asked for."""
+
+    def __init__(self, space: Space, prior: Prior, position: Position, evaluation: Any) -> None:
+        self.space, self.prior, self.position, self.evaluation = space, prior, position, evaluation
+        self.coordinates = position.coordinates
+        prior_loss, self._prior_gradient = prior(position)
+        loss = float(evaluation.losses.sum()) + prior_loss
+        self.loss = loss if np.isfinite(loss) else np.inf
+
+    @cached_property
+    def scores(self) -> Floats:
+        return self.evaluation.scores(self.position)
+
+    @cached_property
+    def gradient(self) -> Floats:
+        return self.scores.sum(axis=0) + self._prior_gradient
+
+    @cached_property
+    def hessian(self) -> Floats:
+        # A small share of what one subject could tell apart, or of the coordinate's own unit.
+        typical_score = np.sqrt(np.mean(self.scores**2, axis=0))
+        steps = HESSIAN_STEP / np.maximum(typical_score, 1 / self.space.units(self.coordinates))
+        positions = [self.space.at(self.coordinates + shift) for shift in np.diag(steps)]
+        gradients = self.evaluation.nearby_gradients(
+            [self.position, *positions], np.vstack([0 * steps, np.diag(steps)])
+        )
+        gradients += [self.prior(position)[1] for position in (self.position, *positions)]
+        differences = (gradients[1:] - gradients[0]) / steps[:, None]
+        return np.nan_to_num((differences + differences.T) / 2, posinf=0, neginf=0)
+
+    def moved(self, shift: Floats) -> "Iterate":
+        self.scores  # noqa: B018  (they tell how the latents will move)
+        position = self.space.at(self.coordinates + shift)
+        return Iterate(self.space, self.prior, position, self.evaluation.moved(position.population, shift))
+
+    def searched(self) -> "Iterate":
+        evaluation = self.evaluation.searched()
+        return self if evaluation is self.evaluation else Iterate(self.space, self.prior, self.position, evaluation)

@@ -1,0 +1,81 @@
+"""A table bound to a model: checked, and laid out for the solver."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from latentia.errors import DataError, LimitError
+from latentia.language.model import Definition
+from latentia.language.transformer import MAX_LATENTS
+from latentia.solver.covariates import read_covariates
+from latentia.solver.doses import dosed_states
+from latentia.solver.equations import Structure
+from latentia.solver.lanes import Ints
+from latentia.solver.observations import Observations, read_observations
+from latentia.solver.timeline import Ragged, Timeline, build_timeline
+from latentia.tables.events import Events, read_events
+
+
+@dataclass(frozen=True)
+class Design:
+    model: Definition
+    structure: Structure
+    events: Events
+    observations: Observations
+    timeline: Timeline
+    occasion_counts: Ints
+
+    @property
+    def subject_count(self) -> int:
+        return len(self.events.ids)
+
+    @cached_property
+    def subject_costs(self) -> Ints:
+        """How many items each subject has, as a measure of the work to solve it."""
+        tracks = self.timeline.tracks
+        return np.add.reduceat(tracks.rows["last"] - tracks.rows["first"], tracks.first[:-1])
+
+    @cached_property
+    def sample_subject(self) -> Ints:
+        return self.events.subject[self.observations.row]
+
+    @cached_property
+    def samples(self) -> Ragged:
+        """What a readout sees of each sample: its row, its response, whether it is fitted, its value and censoring."""
+        seen = self.observations
+        data = [self.timeline.rows[seen.row], seen.response, seen.is_fitted, seen.value, seen.censored]
+        return Ragged(np.column_stack(data), np.searchsorted(self.sample_subject, np.arange(self.subject_count + 1)))
+
+    @cached_property
+    def baselines(self) -> Ragged:
+        """Each subject's first row."""
+        return Ragged(self.timeline.rows[self.events.first_row[:-1]], np.arange(self.subject_count + 1))
+
+
+def bind(model: Definition, table: pd.DataFrame) -> Design:
+    events = read_events(table)
+    dosed = dosed_states(model, events)
+    covariates = read_covariates(model, events)
+    observations = read_observations(model, events)
+    if model.start and model.start.at_zero and (early := events.time < 0).any():
+        message = "the row comes before 0, where the model starts. Shift the times, or write `start at first row`."
+        raise DataError(message, int(events.table.index[early.argmax()]), "TIME")
+
+    is_infusion = (dosed >= 0) & (events.rate != 0)
+    infused = np.unique(dosed[is_infusion])
+    structure = Structure(
+        model,
+        occasions=tuple(covariates.occasion_counts.max(axis=0).tolist()),
+        infused=tuple(infused.tolist()),
+        censored=bool(observations.censored[observations.is_fitted].any()),
+    )
+    if len(structure.latents) > MAX_LATENTS:
+        raise LimitError(
+            f"With its occasions a subject has {len(structure.latents)} latents, and the limit is {MAX_LATENTS}. "
+            "Merge the occasions that have no samples with their neighbours."
+        )
+    slots = np.where(is_infusion, len(model.states) + np.searchsorted(infused, dosed), dosed)
+    timeline = build_timeline(model, events, covariates, dosed, slots, observations.row)
+    return Design(model, structure, events, observations, timeline, covariates.occasion_counts)
