@@ -20,6 +20,7 @@ from latentia.tables.numerals import PLAIN_NUMBER, Numerals, implied_mark
 
 Typed = NDArray[Any] | pd.api.extensions.ExtensionArray
 TEXT_DTYPE = pd.StringDtype("pyarrow", na_value=np.nan)
+MOST_LEVELS = 200
 CODE = r"^(0\d|[-+]?\d{16,}$)"  # a float would lose its leading zero or its last digits
 
 
@@ -41,6 +42,7 @@ class TextColumn:
         if np.isnan(values).sum() > self.text.null_count:
             return None
         may_be_code = flags(pc.starts_with(self.text, "0")) & (values >= 1) | (np.abs(values) >= 1e15)
+        may_be_code |= flags(pc.starts_with(self.text, "00"))
         return None if may_be_code.any() and matches(self.text.filter(may_be_code), CODE).any() else values
 
     @cached_property
@@ -161,7 +163,21 @@ def _interpret(column: TextColumn, file_marks: set[str], raw: RawTable) -> Typed
         note(is_filled & ~is_number, f"is not a number ({others}), so the column is kept as text")
     elif match_date(written[0].as_py()):
         raw.notes.append(f"Column {column.name} is kept as text: its cells are not all valid dates in one order.")
-    return _as_text(column.expand(_composed(cells)))
+    labels = _composed(cells)
+    if alike := _alike_labels(labels):
+        raw.notes.append(f"Column {column.name}: {' and '.join(map(quoted, alike))} look alike, but are two levels.")
+    return _as_text(column.expand(labels))
+
+
+def _alike_labels(labels: pa.Array) -> tuple[str, str] | None:
+    """Two levels such as "male" and "Male.", which a comparison in a model would tell apart."""
+    if len(labels) > MOST_LEVELS:
+        return None
+    seen: dict[str, str] = {}
+    for label in labels.to_pylist():
+        if (earlier := seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)) != label:
+            return earlier, label
+    return None
 
 
 def _decimal_mark(column: TextColumn, file_marks: set[str], has_semicolons: bool) -> str | None:
@@ -169,18 +185,26 @@ def _decimal_mark(column: TextColumn, file_marks: set[str], has_semicolons: bool
     numerals = column.numerals
     if not (numerals.is_mostly_numbers or has_semicolons or file_marks == {","}):
         return None
-    if marks := numerals.marks:
-        return marks.pop() if len(marks) == 1 else None
-    if (first := numerals.first_ambiguous()) is None:
-        return "."
+    marks = numerals.marks
+    if len(marks) > 1:
+        return None
+    mark = next(iter(marks), None)
+    if mark is None:
+        if (first := numerals.first_ambiguous()) is None:
+            return "."
+        mark = implied_mark(numerals.cells[first].as_py(), file_marks, has_semicolons)
+    if mark is not None:
+        # Beside an ungrouped 1234.5, a cell such as 1,234 is as likely a slip of the decimal mark.
+        first = numerals.first_ambiguous("," if mark == "." else ".")
+        if first is None or not numerals.has_ungrouped_thousands:
+            return mark
+    if not numerals.is_mostly_numbers:
+        return None
     cell = numerals.cells[first].as_py()
-    mark = implied_mark(cell, file_marks, has_semicolons)
-    if mark is None and numerals.is_mostly_numbers:
-        decimal, whole = cell.replace(",", "."), re.sub("[.,]", "", cell)
-        raise DataError(
-            f"{quoted(cell)} could be {decimal} or {whole}, and the rest of the file does not settle which. "
-            f"Write it as {cell}0 or as {whole}, and use no thousands separators.",
-            int(column.first_rows[first]),
-            column.name,
-        )
-    return mark
+    decimal, whole = cell.replace(",", "."), re.sub("[.,]", "", cell)
+    raise DataError(
+        f"{quoted(cell)} could be {decimal} or {whole}, and the rest of the file does not settle which. "
+        f"Write it as {decimal.replace('.', mark or '.')}0 or as {whole}, and use no thousands separators.",
+        int(column.first_rows[first]),
+        column.name,
+    )

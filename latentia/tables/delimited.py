@@ -107,9 +107,8 @@ def _read_irregular(body: str, delimiter: str, names: list[str], notes: list[str
     named_width = max(position for position, name in enumerate(names, 1) if name.strip())
     has_comment_column = names[0].strip("#@ ").upper() == "C"
     batches: list[list[pa.Array]] = [[pa.array([], TEXT)] for _ in names]
-    short_rows: list[int] = []
-    first_short: list[str] = []
-    writes_missing_ends = False
+    short_rows: dict[int, list[str]] = {}
+    last_cells: set[str] = set()
     row = 0
     rows = _split(io.StringIO(body, newline=""), delimiter, strict=True)
     try:
@@ -123,10 +122,9 @@ def _read_irregular(body: str, delimiter: str, names: list[str], notes: list[str
                 elif len(cells) > width and any(map(str.strip, cells[width:])):
                     raise _wrong_width(cells, width, row, delimiter)
                 elif len(cells) < named_width:
-                    short_rows.append(row)
-                    first_short = first_short or cells
-                elif not writes_missing_ends:
-                    writes_missing_ends = cells[named_width - 1].strip() in ("", *MISSING)
+                    short_rows[row] = cells
+                else:
+                    last_cells.add(cells[named_width - 1].strip())
                 batch.append(cells if len(cells) == width else (cells + [""] * width)[:width])
             if not batch:
                 break
@@ -138,11 +136,19 @@ def _read_irregular(body: str, delimiter: str, names: list[str], notes: list[str
             row + 1,
         ) from error
     if short_rows:
-        # Leaving off empty last cells is a habit of a whole file. Otherwise any cell may be the lost one.
-        if delimiter == " " or writes_missing_ends or short_rows == [row] or len(short_rows) < row / 50:
-            raise _wrong_width(first_short, named_width, short_rows[0], delimiter)
-        notes.append(f"The last cells are absent, and read as missing, in {listed_rows(short_rows)}.")
+        if delimiter == " " or not _omits_empty_ends(short_rows, last_cells, row):
+            first = min(short_rows)
+            raise _wrong_width(short_rows[first], named_width, first, delimiter)
+        notes.append(f"The last cells are absent, and read as missing, in {listed_rows(list(short_rows))}.")
     return [pa.concat_arrays(parts) for parts in batches]
+
+
+def _omits_empty_ends(short_rows: dict[int, list[str]], last_cells: set[str], row_count: int) -> bool:
+    """Whether short rows are a habit of the whole file. If not, any cell may be lost, and a DV become an AMT."""
+    writes_missing_ends = not last_cells.isdisjoint(["", *MISSING])
+    is_stray = list(short_rows) == [row_count] or len(short_rows) < row_count / 50
+    looks_shifted = all(cells[-1].strip() in last_cells for cells in short_rows.values())
+    return not (writes_missing_ends or is_stray or looks_shifted)
 
 
 def _is_comment_line(cells: list[str], width: int) -> bool:

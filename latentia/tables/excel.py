@@ -17,7 +17,7 @@ from latentia.tables.notes import counted, quoted
 def read_excel(content: bytes) -> RawTable:
     try:
         notes = _inspect_sheets(content) if content.startswith(b"PK") else []
-        workbook = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
+        workbook = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
         visible = python_calamine.SheetVisibleEnum.Visible
         sheets = (
             workbook.get_sheet_by_name(sheet.name) for sheet in workbook.sheets_metadata if sheet.visible == visible

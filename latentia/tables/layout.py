@@ -16,7 +16,7 @@ from latentia.tables.numerals import PLAIN_NUMBER
 HEAD_ROWS = 200  # the header is looked for among these
 NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 UNIT = re.compile(
-    r"[(\[].*[)\]]|[^\d/]+/[^/]+(/.+)*|1/\w+|-+|%|°?[CF]|units?|[kmunµμpcd]?(g|l|m|mol|iu)|m2|m²|mmHg"
+    r"[(\[].*[)\]]|(?!#?n/a$)[^\d/]+/[^/]+(/.+)*|1/\w+|-+|%|°?[CF]|units?|[kmunµμpcd]?(g|l|m|mol|iu)|m2|m²|mmHg"
     r"|h|hrs?|hours?|min|minutes?|s|sec|d|days?|weeks?|months?|y|yrs?|years?",
     re.IGNORECASE,
 )
@@ -81,7 +81,7 @@ def clear_grid(raw: RawTable) -> None:
     count = len(raw.columns[0])
     if count > 1 and len(raw.names) > 1:
         first, second, last = ([cell for cell in _row(raw, at) if cell] for at in (0, 1, count - 1))
-        if TOTAL.fullmatch(last[0]) and not any(TOTAL.fullmatch(cell) for cell in _last_labels(raw, last[0])):
+        if TOTAL.fullmatch(last[0]) and _is_only_in_last_row(raw, last[0]):
             _drop(raw, np.arange(count) == count - 1, f"Skipped the last row, which starts with {quoted(last[0])}.")
         if all(UNIT.fullmatch(cell) or cell == "." for cell in first) and _has_units(raw) and second != first:
             _drop(raw, np.arange(len(raw.columns[0])) == 0, f"Skipped a row of units: {quoted(', '.join(first))}.")
@@ -91,14 +91,14 @@ def _row(raw: RawTable, at: int) -> list[str]:
     return [spell(cells[at].as_py()).strip() for cells in raw.columns]
 
 
-def _last_labels(raw: RawTable, label: str) -> list[str]:
-    """The cells above the last row's label. If they hold the like, it is a level and not a summary."""
-    return [spell(cell) for cell in raw.columns[_row(raw, -1).index(label)][:-1].unique()[:1000].to_pylist()]
+def _is_only_in_last_row(raw: RawTable, label: str) -> bool:
+    """A label that is also found higher up is a level, and does not mark a summary."""
+    return not _equals(raw.columns[_row(raw, -1).index(label)][:-1], label).any()
 
 
 def _has_units(raw: RawTable) -> bool:
     pairs = zip(_row(raw, 0), _row(raw, 1), strict=True)
-    return any(re.search(r"[^\W\d]|%", above) and NUMBER.fullmatch(below) for above, below in pairs)
+    return any(above not in ("", ".") and NUMBER.fullmatch(below) for above, below in pairs)
 
 
 def _equals(cells: pa.Array, text: str) -> NDArray[np.bool_]:
@@ -168,8 +168,8 @@ def drop_marked_rows(raw: RawTable) -> NDArray[np.int64]:
         return rows
     marks = tidy(raw.columns[0])
     is_marked = matches(marks, "^[Cc]")
-    holds_only_marks = is_marked.sum() + marks.null_count == len(marks)
-    if not holds_only_marks and "ID" not in map(str.upper, raw.names):
-        return rows  # an ordinary variable that is called C
+    if not marks.null_count or is_marked.sum() + marks.null_count < len(marks):
+        # It holds other things too, and may be a variable with levels such as Case and Control.
+        is_marked = matches(marks, r"^[Cc]\b") & ("ID" in map(str.upper, raw.names))
     _drop(raw, is_marked, f"Dropped as comments, marked in the column C: {listed_rows(rows[is_marked])}.")
     return rows[~is_marked]

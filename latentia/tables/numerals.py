@@ -12,7 +12,6 @@ from latentia.tables.cells import flags, matches
 PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 WITH_POINT = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?)$"  # noqa: RUF001
 WITH_COMMA = r"^[-+]?((\d+(,\d+)?|,\d+)([eE][-+]?\d+)?|[1-9]\d{0,2}([. '’]\d{3})+(,\d+)?)$"  # noqa: RUF001
-EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
 @dataclass(frozen=True)
@@ -43,17 +42,19 @@ class Numerals:
         proofs = {".": self.with_point & ~self.with_comma, ",": self.with_comma & ~self.with_point}
         return {mark for mark, proof in proofs.items() if proof.any()}
 
-    def first_ambiguous(self) -> int | None:
-        ambiguous = matches(self.cells, EITHER_WAY)
+    @property
+    def has_ungrouped_thousands(self) -> bool:
+        return bool(matches(self.cells, r"^[-+]?\d{4}")[self.with_point | self.with_comma].any())
+
+    def first_ambiguous(self, marks: str = ".,") -> int | None:
+        """The first cell such as 1.234 or 1,234 that is written with one of these marks."""
+        ambiguous = matches(self.cells, rf"^[-+]?[1-9]\d{{0,2}}[{marks}]\d{{3}}$")
         return int(ambiguous.argmax()) if ambiguous.any() else None
 
     def respelled(self, mark: str) -> pa.Array:
         """The cells, with those that are numbers under this decimal mark in their plain spelling."""
         is_number = self.with_point if mark == "." else self.with_comma
         separator = "," if mark == "." else "."
-        if matches(self.cells, r"^[-+]?\d{4}")[is_number].any():
-            # Beside an ungrouped 1234.5, a cell such as 1,234 is as likely a slip of the decimal mark.
-            is_number = is_number & ~(matches(self.cells, EITHER_WAY) & matches(self.cells, f"[{separator}]"))
         plain = pc.replace_substring_regex(self.cells, f"[{separator} '\u2019]", "")
         return pc.if_else(pa.array(is_number), pc.replace_substring(plain, ",", "."), self.original)
 

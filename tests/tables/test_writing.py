@@ -1,0 +1,67 @@
+import csv
+import io
+import json
+import math
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from latentia.tables import writing
+from latentia.tables.reading import read_table
+from latentia.tables.writing import MEDIA_TYPES, from_stored, to_stored, write_table
+
+
+def records(content, format):
+    match format:
+        case "json":
+            return json.loads(content)["rows"]
+        case "csv":
+            rows = csv.DictReader(io.StringIO(content.decode(), newline=""))
+            return [{name: cell or None for name, cell in row.items()} for row in rows]
+        case "arrow":
+            return pa.ipc.open_stream(content).read_all().to_pylist()
+    return pq.read_table(pa.BufferReader(content)).to_pylist()
+
+
+@pytest.mark.parametrize("format", MEDIA_TYPES)
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.lists(st.floats()))
+def test_floats_come_back_exactly_or_as_null(format, values):
+    frame = pd.DataFrame({"v": np.array(values, dtype=float), "n": 1})
+    back = [row["v"] and float(row["v"]) for row in records(write_table(frame, format), format)]
+    assert back == [value if math.isfinite(value) else None for value in values]
+
+
+@pytest.mark.parametrize("format", MEDIA_TYPES)
+def test_text_and_categories(format, monkeypatch):
+    monkeypatch.setattr(writing, "BATCH_ROWS", 2)
+    labels = ['say "é",\n\\', None, "b"]
+    frame = pd.DataFrame({'a,"b': labels, "level": pd.Categorical(labels)}, index=[5, 6, 7])
+    assert records(write_table(frame, format), format) == [{'a,"b': label, "level": label} for label in labels]
+
+
+def test_json_holds_facts_flags_and_dates():
+    frame = pd.DataFrame(
+        {"ok": [True], "day": pd.to_datetime(["2024-01-31"]), "at": pd.to_datetime(["2024-01-31 08:30"])}
+    )
+    assert json.loads(write_table(frame, "json", {"seed": np.int64(3)})) == {
+        "rows": [{"ok": True, "day": "2024-01-31", "at": "2024-01-31T08:30:00"}],
+        "seed": 3,
+    }
+
+
+def test_csv_defuses_formulas_and_leaves_numbers():
+    frame = pd.DataFrame({"=name": pd.Categorical(["=1+1", "@x", "-2.5", "-x"]), "v": -1.5})
+    rows = records(write_table(frame, "csv"), "csv")
+    assert [row["'=name"] for row in rows] == ["'=1+1", "'@x", "-2.5", "'-x"]
+    assert rows[0]["v"] == "-1.5"
+
+
+def test_storage_keeps_row_numbers_and_types():
+    frame = read_table(b"C,ID,n,x,day\n.,01,1,.,2024-01-31\nC,02,2,1,.\n.,.,3,inf,.\n").frame
+    pd.testing.assert_frame_equal(from_stored(to_stored(frame)), frame, check_exact=True)
