@@ -51,7 +51,8 @@ def _bin_costs(
     spread = np.maximum(second / size - (first / size) ** 2, 0)
     blur = np.concatenate([[0], np.cumsum(weights * _blur(scaled, weights) ** 2)])[cuts]
     variance = spread + np.abs(blur[None, :] - blur[:, None]) / size + 1e-12
-    cost = size * (np.log(variance) / 2 - np.log(size) + EVENNESS * np.log(size / even_size) ** 2)
+    evenness = EVENNESS * (3 if count else 1)  # someone who names a count expects similar bins
+    cost = size * (np.log(variance) / 2 - np.log(size) + evenness * np.log(size / even_size) ** 2)
     smallest = even_size / 3 if count else min(max(SMALLEST_BIN, total / 100), total / 3)
     return np.where(is_bin, cost + np.where(size < smallest, 100.0 * total, 0), np.inf)
 

@@ -17,13 +17,15 @@ from latentia.tables.notes import counted, quoted
 def read_excel(content: bytes) -> RawTable:
     try:
         notes = _inspect_sheets(content) if content.startswith(b"PK") else []
-        workbook = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
+        workbook = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         visible = python_calamine.SheetVisibleEnum.Visible
         sheets = (
-            workbook.get_sheet_by_name(sheet.name) for sheet in workbook.sheets_metadata if sheet.visible == visible
+            workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
+            for sheet in workbook.sheets_metadata
+            if sheet.visible == visible
         )
         sheet = next((sheet for sheet in sheets if sheet.height), None)
-    except (python_calamine.CalamineError, zipfile.BadZipFile, zlib.error) as error:
+    except (python_calamine.CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
         raise DataError(f"The workbook cannot be read ({error}). Save it again as .xlsx, with no password.") from error
     if sheet is None:
         raise DataError("The workbook is empty. Put the table on its first sheet.")

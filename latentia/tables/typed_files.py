@@ -30,8 +30,10 @@ def read_parquet(content: bytes) -> RawTable:
         check_size(rows=metadata.num_rows, columns=metadata.num_columns, unpacked_bytes=unpacked)
         # Text stays coded until its size is known: one long value, repeated, takes almost no room in the file.
         coded = [metadata.schema.column(position).path for position in range(metadata.num_columns)]
-        return _from_arrow(pq.ParquetFile(pa.BufferReader(content), read_dictionary=coded).read())
-    except (pa.ArrowException, OSError) as error:
+        table = pq.ParquetFile(pa.BufferReader(content), read_dictionary=coded).read()
+        table.validate(full=True)
+        return _from_arrow(table)
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise DataError(f"The Parquet file cannot be read ({error}). Export it again.") from error
 
 
@@ -49,7 +51,7 @@ def read_arrow(content: bytes) -> RawTable:
             batch.validate(full=True)
             batches.append(batch)
         return _from_arrow(pa.Table.from_batches(batches, reader.schema))
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise DataError(f"The Arrow file cannot be read ({error}). Export it again.") from error
 
 
