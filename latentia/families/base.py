@@ -59,8 +59,8 @@ class Model(ABC):
     def columns(self) -> list[str]:
         """The columns that the model needs."""
 
-    @classmethod
-    def warm_up(cls) -> None:  # noqa: B027
+    @classmethod  # noqa: B027
+    def warm_up(cls) -> None:
         """Load and compile whatever the first request would otherwise wait for."""
 
     @property

@@ -1,6 +1,8 @@
 """The options of each verb, apart from its data."""
 
-from typing import Annotated
+import secrets
+from functools import cached_property
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -12,39 +14,43 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 
 class Options(Strict):
     seed: Seed | None = None
-    values: dict[str, float] = Field({}, description="Parameter values to use in place of the model's own.")
+    values: dict[str, float] = Field(default={}, description="Parameter values to use in place of the model's own.")
+
+    @cached_property
+    def drawn_seed(self) -> int:
+        return secrets.randbits(32) if self.seed is None else self.seed
 
 
 class RowOptions(Options):
-    keep: list[str] = Field([], description="Input columns to copy to the result.")
+    keep: list[str] = Field(default=[], description="Input columns to copy to the result.")
 
 
 class SimulateOptions(RowOptions):
-    replicates: int = Field(1, ge=1, description="How many times the design is simulated.")
-    latents: dict[str, float] | None = Field(None, description="Latents to fix; the others are drawn.")
-    outputs: list[str] = Field([], description="Model variables to add to the result.")
+    replicates: int = Field(default=1, ge=1, description="How many times the design is simulated.")
+    latents: dict[str, float] | None = Field(default=None, description="Latents to fix; the others are drawn.")
+    outputs: list[str] = Field(default=[], description="Model variables to add to the result.")
 
 
 class EncodeOptions(RowOptions):
-    pass
+    method: Literal["exact"] | None = Field(default=None, description="How the latents are found.")
 
 
 class PredictOptions(RowOptions):
-    outputs: list[str] = Field([], description="Model variables to add to the result.")
+    outputs: list[str] = Field(default=[], description="Model variables to add to the result.")
 
 
 class ScoreOptions(RowOptions):
-    pass
+    method: Literal["focei", "laplace"] | None = Field(default=None, description="By default, that of the fit.")
 
 
 class VpcOptions(Options):
-    replicates: int = Field(500, ge=20, le=100_000)
-    quantiles: list[Share] = Field([0.1, 0.5, 0.9], min_length=1, max_length=20)
-    x: str = Field("TIME", description="The column or model variable on the horizontal axis.")
+    replicates: int = Field(default=500, ge=20, le=100_000)
+    quantiles: list[Share] = Field(default=[0.1, 0.5, 0.9], min_length=1, max_length=20)
+    x: str = Field(default="TIME", description="The column or model variable on the horizontal axis.")
     bins: Annotated[int, Field(ge=1, le=200)] | Annotated[list[float], Field(min_length=2, max_length=201)] | None = (
-        Field(None, description="A number of bins, or their edges.")
+        Field(default=None, description="A number of bins, or their edges.")
     )
-    stratify: list[str] = Field([], max_length=3, description="Columns that split the check into panels.")
+    stratify: list[str] = Field(default=[], max_length=3, description="Columns that split the check into panels.")
     prediction_corrected: bool = False
 
 

@@ -14,7 +14,7 @@ class NlmeSpec(Strict):
 
     family: Literal["nlme"]
     code: str = Field(description="The model text.")
-    method: Literal["focei"] | None = Field(None, description="How the latents are integrated out.")
+    method: Literal["focei", "laplace"] | None = Field(default=None, description="How the latents are integrated out.")
 
 
 Spec = NlmeSpec

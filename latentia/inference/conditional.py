@@ -36,7 +36,7 @@ class Focei:
         self.batch, self.population, self.clusters, self.latents = batch, population, clusters, latents
         self.size = size = latents.shape[1]
         self._triangle = np.tril_indices(size)
-        self.solution = self._solve(latents, replay.solution if replay else None)
+        self.solution: Solution = self._solve(latents, replay.solution if replay else None)
         sums = self.solution.total(readouts.likelihood)
         self._sums_width = sums.shape[1]
         pull = (latents[:, None] @ population.precision)[:, 0]

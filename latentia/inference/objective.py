@@ -58,16 +58,13 @@ class Iterate:
 
     @cached_property
     def hessian(self) -> Floats:
-        # A small share of what one subject could tell apart, or of the coordinate's own unit.
-        typical_score = np.sqrt(np.mean(self.scores**2, axis=0))
-        steps = HESSIAN_STEP / np.maximum(typical_score, 1 / self.space.units(self.coordinates))
-        positions = [self.space.at(self.coordinates + shift) for shift in np.diag(steps)]
-        gradients = self.evaluation.nearby_gradients(
-            [self.position, *positions], np.vstack([0 * steps, np.diag(steps)])
-        )
-        gradients += [self.prior(position)[1] for position in (self.position, *positions)]
-        differences = (gradients[1:] - gradients[0]) / steps[:, None]
-        return np.nan_to_num((differences + differences.T) / 2, posinf=0, neginf=0)
+        positions = self._neighbours
+        shifts = np.array([position.coordinates - self.coordinates for position in positions])
+        return self._differentiate(self.evaluation.nearby_gradients(positions, shifts)) + self.prior_hessian
+
+    @cached_property
+    def prior_hessian(self) -> Floats:
+        return self._differentiate(np.array([self.prior(position)[1] for position in self._neighbours]))
 
     def moved(self, shift: Floats) -> "Iterate":
         self.scores  # noqa: B018  (they tell how the latents will move)
@@ -77,3 +74,17 @@ class Iterate:
     def searched(self) -> "Iterate":
         evaluation = self.evaluation.searched()
         return self if evaluation is self.evaluation else Iterate(self.space, self.prior, self.position, evaluation)
+
+    @cached_property
+    def _steps(self) -> Floats:
+        # A small share of what one subject could tell apart, or of the coordinate's own unit.
+        typical_score = np.sqrt(np.mean(self.scores**2, axis=0))
+        return HESSIAN_STEP / np.maximum(typical_score, 1 / self.space.units(self.coordinates))
+
+    @cached_property
+    def _neighbours(self) -> list[Position]:
+        return [self.position, *(self.space.at(self.coordinates + shift) for shift in np.diag(self._steps))]
+
+    def _differentiate(self, gradients: Floats) -> Floats:
+        differences = (gradients[1:] - gradients[0]) / self._steps[:, None]
+        return np.nan_to_num((differences + differences.T) / 2, posinf=0, neginf=0)

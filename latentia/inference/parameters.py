@@ -64,7 +64,8 @@ def _cholesky(block: LatentBlock, values: Values) -> Floats:
         return np.linalg.cholesky(lower)
     except np.linalg.LinAlgError:
         raise InputError(
-            f"The covariance of {', '.join(block.names)} is not positive definite. Raise the variances or lower the covariances."
+            f"The covariance of {', '.join(block.names)} is not positive definite. "
+            "Raise the variances or lower the covariances."
         ) from None
 
 

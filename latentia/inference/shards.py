@@ -14,7 +14,8 @@ from latentia.solver.lanes import LANES, Ints
 MOST_ITEMS = 100_000
 LEAST_ITEMS = 1_500  # for less, handing work to a thread costs more than it saves
 
-A, B = TypeVar("A"), TypeVar("B")
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 def split(costs: Ints, threads: int) -> list[Ints]:

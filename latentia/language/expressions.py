@@ -97,6 +97,23 @@ def text_test(expression: Expression) -> tuple[str, str, bool] | None:
     return None
 
 
+def spell(expression: Expression, *, is_inner: bool = False) -> str:
+    match expression:
+        case Number(value):
+            return f"{value:g}"
+        case Text(text):
+            return f'"{text}"'
+        case Name(name):
+            return name
+        case Call(operation, (left, right)) if operation not in FUNCTIONS:
+            joined = f" {'^' if operation == 'power' else operation} ".join(
+                spell(x, is_inner=True) for x in (left, right)
+            )
+            return f"({joined})" if is_inner else joined
+    name = "-" if expression.operation == "negate" else expression.operation
+    return f"{name}({', '.join(map(spell, expression.arguments))})"
+
+
 def suggestion(name: str, known: Any) -> str:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     near = get_close_matches(name.lower(), by_lower_case, n=1)

@@ -10,7 +10,7 @@ from typing import TypeVar
 from latentia.distributions.base import Censorable
 from latentia.errors import LimitError, ModelError
 from latentia.language import statements as st
-from latentia.language.expressions import Call, Expression, Name, Text, names_in, suggestion, text_test, walk
+from latentia.language.expressions import Call, Expression, Name, Text, names_in, spell, suggestion, text_test, walk
 from latentia.language.parser import parse_statements
 from latentia.language.transformer import MAX_LATENTS
 
@@ -48,6 +48,12 @@ class Definition:
     @cached_property
     def observed_columns(self) -> list[str]:
         return list(dict.fromkeys(response.column for response in self.responses))
+
+    @cached_property
+    def response_labels(self) -> list[str]:
+        """Such as `DV` or `DV when DVID == 2`, for each response."""
+        labels = [line.column + (f" when {spell(line.when)}" if line.when else "") for line in self.responses]
+        return labels if len(set(labels)) == len(labels) else [f"line {line.line}" for line in self.responses]
 
     @cached_property
     def occasion_columns(self) -> list[str]:

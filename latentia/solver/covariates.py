@@ -11,6 +11,7 @@ from latentia.language.model import Definition
 from latentia.solver.lanes import Floats, Ints
 from latentia.tables.columns import numbers, require_column
 from latentia.tables.events import Events
+from latentia.tables.rows import row_at
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,12 @@ def _text_test(cells: pd.Series, text: str) -> Floats:
     if pd.api.types.is_numeric_dtype(cells):
         if not missing.all() and np.isnan(pd.to_numeric(text, errors="coerce")):
             message = f'the model compares it with "{text}", but it holds numbers. Compare it with a number.'
-            raise DataError(message, int(cells.index[missing.argmin()]), str(cells.name))
+            raise DataError(message, row_at(cells, missing.argmin()), str(cells.name))
     elif (nearly := (cells.str.casefold() == text.casefold()).to_numpy(bool) & ~equal).any():
         message = (
             f'"{cells.iloc[nearly.argmax()]}" differs from "{text}" in the model by letter case. Use one spelling.'
         )
-        raise DataError(message, int(cells.index[nearly.argmax()]), str(cells.name))
+        raise DataError(message, row_at(cells, nearly.argmax()), str(cells.name))
     return np.where(missing, np.nan, equal)
 
 
@@ -82,7 +83,7 @@ def _fill(values: Floats, rule: str | None, column: str, events: Events) -> Floa
         if (empty := ~has_before & ~has_after).any():
             who = events.ids[subject[empty.argmax()]]
             message = f"subject {who} has no value of {column}. Fill it in, or leave the subject out with `where`."
-            raise DataError(message, int(events.table.index[empty.argmax()]), column)
+            raise DataError(message, row_at(events.table, empty.argmax()), column)
         before, after = np.where(has_before, before, after), np.where(has_after, after, before)
         span = events.time[after] - events.time[before]
         share = np.clip((events.time - events.time[before]) / np.where(span > 0, span, np.inf), 0, 1)
@@ -93,7 +94,7 @@ def _fill(values: Floats, rule: str | None, column: str, events: Events) -> Floa
             f"{column} changes within subject {events.ids[subject[changes.argmax()]]}, and the model does not say how. "
             f"Write `covariate {column} locf` to carry it forward, `nocb` to carry it backward as NONMEM does, "
             "or `linear`.",
-            int(events.table.index[changes.argmax()]),
+            row_at(events.table, changes.argmax()),
             column,
         )
     return values

@@ -16,6 +16,7 @@ from latentia.solver.lanes import Ints
 from latentia.solver.observations import Observations, read_observations
 from latentia.solver.timeline import Ragged, Timeline, build_timeline
 from latentia.tables.events import Events, read_events
+from latentia.tables.rows import row_at
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def bind(model: Definition, table: pd.DataFrame) -> Design:
     observations = read_observations(model, events)
     if model.start and model.start.at_zero and (early := events.time < 0).any():
         message = "the row comes before 0, where the model starts. Shift the times, or write `start at first row`."
-        raise DataError(message, int(events.table.index[early.argmax()]), "TIME")
+        raise DataError(message, row_at(events.table, early.argmax()), "TIME")
 
     is_infusion = (dosed >= 0) & (events.rate != 0)
     infused = np.unique(dosed[is_infusion])

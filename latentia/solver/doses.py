@@ -9,6 +9,7 @@ from latentia.solver.lanes import Ints
 from latentia.solver.system import MODELLED_DURATION, MODELLED_RATE
 from latentia.tables.columns import find_column
 from latentia.tables.events import Events
+from latentia.tables.rows import row_at
 
 
 def dosed_states(model: Definition, events: Events) -> Ints:
@@ -22,7 +23,7 @@ def dosed_states(model: Definition, events: Events) -> Ints:
         if (unknown := dosed[rows] < 0).any():
             states = ", ".join(f"{number} = {name}" for number, name in enumerate(model.states, 1))
             message = f"the dose goes to {labels[codes[unknown.argmax()]]}, which is not a state. Use one of {states}."
-            raise DataError(message, int(events.table.index[rows[unknown.argmax()]]), column)
+            raise DataError(message, row_at(events.table, rows[unknown.argmax()]), column)
     _check_modelled_infusions(model, events, dosed)
     return dosed
 
@@ -45,7 +46,7 @@ def _check_modelled_infusions(model: Definition, events: Events, dosed: Ints) ->
         if (lacking := (events.rate == code) & (dosed >= 0) & ~is_ruled).any():
             state = model.states[dosed[lacking.argmax()]]
             message = f"{code} asks the model for the {key}, and it has none. Add `dose {state}: {key}=...`."
-            raise DataError(message, int(events.table.index[lacking.argmax()]), column)
+            raise DataError(message, row_at(events.table, lacking.argmax()), column)
         if column is None and is_ruled.any():
             message = f"`{key}` applies to doses with RATE {code}, and the table has no RATE column. Add one."
             raise ModelError(message, rules[dosed[is_ruled.argmax()]].line)

@@ -37,7 +37,7 @@ class Structure:
 class Equations:
     """The inputs of a run are the parameters, the latents and the cluster.
 
-    A row holds the time, that of the last dose, whether there was one, the covariates, the text tests and the occasions.
+    A row holds the time, that of the last dose, whether there was one, and the covariates, text tests and occasions.
     """
 
     def __init__(self, structure: Structure) -> None:

@@ -14,6 +14,7 @@ from latentia.language.model import Definition
 from latentia.solver.lanes import Floats, Ints
 from latentia.tables.columns import find_column, numbers
 from latentia.tables.events import Events
+from latentia.tables.rows import row_at
 
 Flags = NDArray[np.bool_]
 
@@ -60,7 +61,7 @@ def read_observations(model: Definition, events: Events) -> Observations:
 
 def _refuse(faulty: Flags, samples: pd.DataFrame, column: str | None, message: str) -> None:
     if faulty.any():
-        raise DataError(message, int(samples.index[faulty.argmax()]), column)
+        raise DataError(message, row_at(samples, faulty.argmax()), column)
 
 
 def _on_rows(samples: pd.DataFrame, expression: Expression, line: int) -> Floats:
@@ -146,8 +147,8 @@ def _refuse_pooling(samples: pd.DataFrame, rows: Flags, line: int) -> None:
         known = cells[rows & cells.notna().to_numpy() & ((cells != 0).to_numpy(bool) | (name == "DVID"))]
         if len(levels := known.unique()) > 1:
             raise DataError(
-                f"samples with {column} {levels[0]} and {levels[1]} would be pooled in the response of model line {line}. "
+                f"samples with {column} {levels[0]} and {levels[1]} would be pooled by model line {line}. "
                 f"Give each its own `observe` line with `when {column} == ...`, or write `when 1` to pool them.",
-                int(known.index[(known != levels[0]).argmax()]),
+                row_at(known, (known != levels[0]).argmax()),
                 column,
             )

@@ -21,7 +21,7 @@ class _Sample:
         self.system = system
         self.response, self.is_fitted, self.value, self.censored = own = [ca.SX.sym("sample") for _ in range(4)]
         self.data = stack([system.equations.row, *own])
-        self.parameters = [system.equations.parameters_of(line.draw) for line in system.equations.model.responses]
+        self.parameters = system.response_parameters
 
     def kernel(self, **results: ca.SX) -> Kernel:
         return row_kernel(self.system.equations.inputs, self.data, self.system.states.packed, **results)
@@ -71,6 +71,13 @@ def likelihood(system: System) -> Kernel:
         applies = sample.is_fitted * (sum(sample.response == index for index in members) if len(groups) > 1 else 1)
         total = total + masked(applies, ca.substitute(ca.densify(stack(terms)), symbols, chosen))
     return sample.kernel(sums=total)
+
+
+def sample_losses(system: System) -> Kernel:
+    """Minus the log-likelihood of each sample."""
+    kernel = likelihood(system)
+    inputs, data, states = kernel.inputs
+    return row_kernel(inputs, data, states, out=kernel.outputs[1][0])
 
 
 def moments(system: System) -> Kernel:

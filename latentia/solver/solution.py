@@ -28,9 +28,9 @@ class Solution:
         replay: "Solution | None" = None,
     ) -> None:
         self.batch, self.inputs = batch, inputs
-        self.runs = replay.runs if replay else batch.everyone if runs is None else runs
+        self.runs: Ints = replay.runs if replay else batch.everyone if runs is None else runs
         self.status = np.zeros(len(inputs), np.int64)
-        self._states = np.empty((batch.sample_count, batch.state_rows))
+        self.states = np.empty((batch.sample_count, batch.state_rows))
         self._steady: SteadyStates | None = None
         if batch.code.has_states:
             self._integrate(records, replay)
@@ -53,7 +53,7 @@ class Solution:
         batch, timeline = self.batch, self.batch.design.timeline
         of_inputs = np.full((len(cotangents), *self.inputs.shape), np.nan)
         of_inputs[:, self.runs] = 0
-        of_states = np.zeros((len(cotangents), *self._states.shape))
+        of_states = np.zeros((len(cotangents), *self.states.shape))
         code = batch.code.rows_reversed(readout)
         for k, cotangent in enumerate(cotangents):
             given = np.hstack([self.inputs, cotangent])
@@ -63,7 +63,7 @@ class Solution:
                 batch.samples,
                 given,
                 batch.design.samples.rows,
-                self._states,
+                self.states,
                 of_states[k],
                 of_inputs[k],
             )
@@ -97,7 +97,7 @@ class Solution:
                 batch, pool, self._live(batch.cycles["run"]), replay._steady if replay else None
             )
             self._note_failures(batch.cycles["run"], self._steady.status)
-        self._journey = Journey(batch, batch.tracks, pool, self._states)
+        self._journey = Journey(batch, batch.tracks, pool, self.states)
         if replay:
             self._journey.replay(replay._journey)
         else:
@@ -122,7 +122,7 @@ class Solution:
             batch.samples,
             self.inputs,
             batch.design.samples.rows,
-            self._states,
+            self.states,
             out,
             sums,
         )

@@ -5,6 +5,7 @@ from functools import cached_property
 import casadi as ca
 import numpy as np
 
+from latentia.distributions.base import Parameters
 from latentia.solver.dynamics import Dynamics
 from latentia.solver.equations import Equations, choose
 from latentia.solver.kernels import Dual, Kernel, closure, dependence, pull, push, reach, settle, stack
@@ -78,11 +79,15 @@ class System:
         return push(expression, self.states, self.clock, self.coefficients, pattern=self.states.pattern)
 
     @cached_property
+    def response_parameters(self) -> list[Parameters]:
+        return [self.equations.parameters_of(response.draw) for response in self.equations.model.responses]
+
+    @cached_property
     def feeds_back(self) -> np.ndarray:
         """Which states have a steady state to find. One that only accumulates, such as an AUC, has none."""
         count = self.equations.states.numel()
         links = dependence(self.dynamics.rates, self.dynamics.states)[:count, :count]
-        changes = [not self.dynamics.rates[state].is_zero() for state in range(count)]
+        changes = np.array([not self.dynamics.rates[state].is_zero() for state in range(count)], bool)
         return closure(links)[np.diag(links @ closure(links))].any(axis=0) & changes
 
     def _dose(self, state: int, amount: ca.SX, rate: ca.SX) -> ca.SX:

@@ -49,7 +49,7 @@ def build(system: System) -> Step:
     # The rows of rates and of the constant never change, so only the others are kept.
     links = np.zeros(full.shape, bool)
     links[tuple(full.sparsity().get_triplet())] = True
-    changes = links.any(axis=1)
+    changes = links.sum(axis=1) > 0
     kept = ca.Sparsity.triplet(
         *full.shape, *(index.tolist() for index in np.nonzero(closure(links) & changes[:, None]))
     )

@@ -1,0 +1,140 @@
+"""What a model says of the subjects in a table: their likelihoods, latents, predictions and residuals."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from latentia.checks.residuals import decorrelate
+from latentia.distributions.normal import LOG_2PI
+from latentia.families.nlme.screening import explain_failure, require_solved
+from latentia.inference.marginal import Evaluation, Marginal
+from latentia.inference.parameters import Population
+from latentia.inference.shards import in_parallel, split
+from latentia.runtime import Runtime
+from latentia.solver import readouts
+from latentia.solver.batch import Batch
+from latentia.solver.compiled import Readout
+from latentia.solver.design import Design
+from latentia.solver.lanes import Floats
+from latentia.solver.solution import Solution, read_baselines
+
+
+def read_samples(
+    design: Design, inputs: Floats, wanted: list[Readout], runtime: Runtime, *, with_tangents: bool
+) -> list[Floats]:
+    """Each readout at every sample, given one row of inputs for each subject."""
+
+    def read(subjects: np.ndarray) -> list[Floats]:
+        solution = Solution(Batch(design, subjects, runtime, with_tangents=with_tangents), inputs[subjects])
+        require_solved(solution)
+        return [solution.read(readout) for readout in wanted]
+
+    parts = in_parallel(read, split(design.subject_costs, runtime.threads), runtime)
+    return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
+
+
+def cluster_shares(batch: Batch, inputs: Floats) -> Floats:
+    """[runs, clusters]: the prior probabilities."""
+    if not batch.design.model.cluster:
+        return np.ones((len(inputs), 1))
+    each = (
+        np.column_stack([inputs[:, :-1], np.full(len(inputs), k + 1.0)])
+        for k in range(batch.design.model.cluster_count)
+    )
+    return np.exp(-np.hstack([read_baselines(batch, readouts.cluster_prior, given) for given in each]))
+
+
+def evaluate(design: Design, population: Population, method: str, runtime: Runtime) -> Evaluation:
+    evaluation = Marginal(design, method, runtime).at(population)
+    if len(failed := np.flatnonzero(~np.isfinite(evaluation.losses))):
+        explain_failure(design, population, int(failed[0]), runtime)
+    return evaluation
+
+
+def objective_constants(design: Design) -> Floats:
+    """What NONMEM leaves out of each subject's objective: log(2 pi) for each uncensored normal sample."""
+    return LOG_2PI * np.bincount(design.sample_subject, _has_residual(design, gaussian=True), design.subject_count)
+
+
+def _has_residual(design: Design, *, gaussian: bool = False) -> np.ndarray:
+    seen = design.observations
+    counts = np.array([response.draw.distribution.is_gaussian or not gaussian for response in design.model.responses])
+    return seen.is_fitted & (seen.censored == 0) & counts[seen.response]
+
+
+class Individuals:
+    """Each subject at the mode of its latents, in its most probable cluster."""
+
+    def __init__(self, evaluation: Evaluation, population: Population) -> None:
+        self.evaluation, self.population = evaluation, population
+        self.design, self.runtime = evaluation.marginal.design, evaluation.marginal.runtime
+        self.cluster = evaluation.weights.argmax(axis=1)
+        self.latents = self._in_cluster("latents")
+        self.inputs = population.inputs(self.latents, self.cluster + 1.0)
+
+    def scores(self) -> dict[str, Any]:
+        losses = self.evaluation.losses
+        return {"log_likelihood": 0.0 - losses, "ofv": 2 * losses - objective_constants(self.design)}
+
+    def encoding(self) -> dict[str, Any]:
+        model, structure = self.design.model, self.design.structure
+        per = {name: block.per for block in model.blocks for name in block.names}
+        errors = np.linalg.norm(self._in_cluster("root"), axis=1)
+        means, spreads = {}, {}
+        for k, (name, copy) in enumerate(structure.latents):
+            label, absent = name, np.zeros(len(errors), bool)
+            if column := per[name]:
+                label = f"{name}_{copy + 1}"
+                absent = self.design.occasion_counts[:, model.occasion_columns.index(column)] <= copy
+            means[label], spreads[f"{label}_sd"] = np.where(absent, np.nan, [self.latents[:, k], errors[:, k]])
+        if cluster := model.cluster:
+            means[cluster.name] = self.cluster + 1
+            spreads |= {f"{cluster.name}_prob_{k}": shares for k, shares in enumerate(self.evaluation.weights.T, 1)}
+        return means | spreads
+
+    def latent_shrinkage(self) -> dict[str, float | None]:
+        """Over the subjects, and occasions, whose samples say anything of the latent."""
+        prior = np.diag(self.population.precision)
+        is_informed = np.diagonal(self._in_cluster("information"), axis1=1, axis2=2) > prior
+        scaled = self.latents / np.sqrt(np.diag(self.population.covariance))
+        names = np.array([name for name, _ in self.design.structure.latents])
+        return {name: _shrinkage(scaled[is_informed & (names == name)]) for name in self.design.model.latents}
+
+    def residual_shrinkage(self) -> dict[str, float | None]:
+        seen, usable, labels = self.design.observations, _has_residual(self.design), self.design.model.response_labels
+        return {
+            label: _shrinkage(self.weighted_residuals[usable & (seen.response == k)]) for k, label in enumerate(labels)
+        }
+
+    @cached_property
+    def moments(self) -> Floats:
+        return read_samples(self.design, self.inputs, [readouts.moments], self.runtime, with_tangents=True)[0]
+
+    @cached_property
+    def typical_moments(self) -> Floats:
+        typical = self.population.inputs(0 * self.latents, self.cluster + 1.0)
+        return read_samples(self.design, typical, [readouts.moments], self.runtime, with_tangents=True)[0]
+
+    @cached_property
+    def weighted_residuals(self) -> Floats:
+        _, variance, value, mean = self.moments[:, :4].T
+        with np.errstate(all="ignore"):
+            return np.where(_has_residual(self.design), (value - mean) / np.sqrt(variance), np.nan)
+
+    def conditional_residuals(self) -> Floats:
+        used = np.flatnonzero(_has_residual(self.design))
+        subject, moments = self.design.sample_subject[used], self.moments[used]
+        tangents = moments[:, 4:]
+        residuals = moments[:, 2] - moments[:, 3] + (tangents * self.latents[subject]).sum(axis=1)
+        first = np.searchsorted(subject, np.arange(self.design.subject_count + 1))
+        result = np.full(len(self.moments), np.nan)
+        result[used] = decorrelate(residuals, moments[:, 1], tangents @ self.population.factor, first)
+        return result
+
+    def _in_cluster(self, field: str) -> Floats:
+        return self.evaluation.gather(field)[np.arange(len(self.cluster)), self.cluster]
+
+
+def _shrinkage(scaled: Floats) -> float | None:
+    return float(1 - scaled.std(ddof=1)) if len(scaled) > 1 else None

@@ -1,0 +1,124 @@
+"""Draws latents, solves, and draws the data, in blocks that bound the memory in use."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from latentia.errors import InputError
+from latentia.families.nlme.individuals import cluster_shares
+from latentia.families.nlme.screening import require_solved
+from latentia.inference.parameters import Population
+from latentia.inference.shards import MOST_ITEMS, in_parallel, split
+from latentia.language.expressions import suggestion
+from latentia.runtime import Runtime
+from latentia.solver.batch import Batch
+from latentia.solver.design import Design
+from latentia.solver.lanes import Floats, Ints
+from latentia.solver.readouts import Variables
+from latentia.solver.solution import Solution
+
+LATENT_STREAM, NOISE_STREAM = range(2)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some replicates of every sample."""
+
+    values: Floats  # [replicates, samples], before any censoring
+    outputs: Floats  # [replicates, samples, outputs]
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Blocks, and so the draws, depend on the design and the seed alone, never on the number of threads."""
+
+    design: Design
+    population_of: Callable[[int], Population]  # by replicate
+    replicates: int
+    seed: int
+    runtime: Runtime
+    outputs: tuple[str, ...] = ()
+    fixed: dict[str, float] | None = None
+    person: Ints | None = None  # subjects that are one person share their latents
+
+    def blocks(self) -> Iterator[Block]:
+        shards = split(self.design.subject_costs, threads=1)
+        size = max(MOST_ITEMS // int(self.design.subject_costs.sum()), 1)
+        spans = [range(start, min(start + size, self.replicates)) for start in range(0, self.replicates, size)]
+
+        @cache
+        def batch(shard: int, replicates: int) -> Batch:
+            return Batch(self.design, np.tile(shards[shard], replicates), self.runtime, with_tangents=False)
+
+        def simulate(task: tuple[range, int, Floats]) -> Block:
+            span, shard, inputs = task
+            return self._decode(batch(shard, len(span)), span, shard, inputs[:, shards[shard]])
+
+        at_once = max(4 * self.runtime.threads // len(shards), 1)
+        for start in range(0, len(spans), at_once):
+            self.runtime.report(stage="simulating", fraction=start / len(spans))
+            drawn = [(span, self._draw_inputs(span)) for span in spans[start : start + at_once]]
+            tasks = [(span, shard, inputs) for span, inputs in drawn for shard in range(len(shards))]
+            pieces = in_parallel(simulate, tasks, self.runtime)
+            for first in range(0, len(pieces), len(shards)):
+                own = pieces[first : first + len(shards)]
+                yield Block(np.hstack([piece.values for piece in own]), np.hstack([piece.outputs for piece in own]))
+
+    @cached_property
+    def _fixed_latents(self) -> tuple[Ints, Floats]:
+        model, fixed = self.design.model, self.fixed or {}
+        known = model.latents + ([model.cluster.name] if model.cluster else [])
+        for name, value in fixed.items():
+            if name not in known:
+                raise InputError(
+                    f"The model has no latent `{name}`.{suggestion(name, known)} It has {', '.join(known)}."
+                )
+            if name not in model.latents and value not in range(1, model.cluster_count + 1):
+                raise InputError(f"`{name}` is a cluster. Give a whole number from 1 to {model.cluster_count}.")
+        pairs = [(k, fixed[name]) for k, (name, _) in enumerate(self.design.structure.latents) if name in fixed]
+        return np.array([k for k, _ in pairs], np.int64), np.array([value for _, value in pairs])
+
+    def _draw_inputs(self, span: range) -> Floats:
+        """[replicates, subjects, inputs], with a uniform draw where the cluster will go."""
+        rng = np.random.default_rng([self.seed, LATENT_STREAM, span.start])
+        person = np.arange(self.design.subject_count) if self.person is None else self.person
+        shape = len(span), int(person.max()) + 1
+        normal, uniform = rng.standard_normal((*shape, len(self.design.structure.latents))), rng.random(shape)
+        populations = [self.population_of(replicate) for replicate in span]
+        factors = np.array([population.factor for population in populations])
+        latents = normal @ factors.mT
+        held, values = self._fixed_latents
+        if len(held):
+            # The others are drawn given these, since they may be correlated.
+            covariance = factors @ factors[:, held].mT
+            latents += (values - latents[..., held]) @ np.linalg.solve(covariance[:, held], covariance.mT)
+            latents[..., held] = values
+        parameters = np.array([population.parameters for population in populations])[:, None].repeat(shape[1], axis=1)
+        return np.concatenate([parameters, latents, uniform[..., None]], axis=-1)[:, person]
+
+    def _decode(self, batch: Batch, span: range, shard: int, inputs: Floats) -> Block:
+        model, inputs = self.design.model, np.ascontiguousarray(inputs.reshape(-1, inputs.shape[-1]))
+        drawn = 1 + (inputs[:, -1:] > cluster_shares(batch, inputs).cumsum(axis=1)[:, :-1]).sum(axis=1)
+        inputs[:, -1] = (self.fixed or {}).get(model.cluster.name, drawn) if model.cluster else drawn
+        solution = Solution(batch, inputs)
+        require_solved(solution)
+        read = solution.read(Variables(self.outputs))
+        outputs, parameters = np.split(read, [len(self.outputs)], axis=1)
+
+        rng = np.random.default_rng([self.seed, NOISE_STREAM, span.start, shard])
+        first = batch.samples.first[0]
+        response = np.tile(self.design.observations.response[first : first + len(read) // len(span)], len(span))
+        is_defined = ~np.isnan(parameters @ np.ones(parameters.shape[1]))
+        values = np.full(len(read), np.nan)
+        for index, line in enumerate(model.responses):
+            count = len(batch.code.system.response_parameters[index])
+            chosen = is_defined & (response == index)
+            own = slice(None) if chosen.all() else chosen
+            try:
+                values[own] = line.draw.distribution.draw(rng, list(parameters[own, :count].T))
+            except ValueError as error:
+                raise InputError(f"Model line {line.line} cannot be drawn from ({error}). Check the values.") from None
+        samples = len(read) // len(span)
+        return Block(values.reshape(len(span), samples), outputs.reshape(len(span), samples, len(self.outputs)))
