@@ -14,6 +14,7 @@ from sqlalchemy import Engine
 from app import examples, problems
 from app.routes import datasets, fit, health, jobs, models, verbs
 from app.service import Service
+from latentia.store.problems import SetupError
 from latentia.store.settings import Settings
 from worker.broker import create_celery, wake_worker
 from worker.warmup import warm_up
@@ -43,19 +44,39 @@ def create_app(service: Service) -> FastAPI:
 
 def run_api(settings: Settings, engine: Engine, listener: socket.socket) -> None:
     service = Service(settings, engine, create_celery(settings), settings.key())
-    config = uvicorn.Config(create_app(service), log_config=None, access_log=False, timeout_graceful_shutdown=2)
-    host, port = listener.getsockname()[:2]
-    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    threading.Thread(target=become_ready, args=(service, url), daemon=True).start()
-    uvicorn.Server(config).run(sockets=[listener])
+    server = uvicorn.Server(
+        uvicorn.Config(
+            create_app(service),
+            log_config=None,
+            access_log=False,
+            # Longer than clients and proxies keep an idle connection, or they may reuse one just as it closes.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=2,
+        )
+    )
+    threading.Thread(target=become_ready, args=(service, server, url_of(listener)), daemon=True).start()
+    server.run(sockets=[listener])
+    if not service.warm.is_set():
+        raise SetupError("The API could not warm up.")
 
 
-def become_ready(service: Service, url: str) -> None:
-    warm_up()
-    examples.install(service.engine)
+def become_ready(service: Service, server: uvicorn.Server, url: str) -> None:
+    try:
+        warm_up()
+        examples.install(service.engine)
+    except Exception:
+        log.exception("The warm-up failed")
+        # Ending gets the process restarted. Going on would leave it live but never ready.
+        server.should_exit = True
+        return
     # This opens the connection to the broker, which the first fit would otherwise wait for.
     wake_worker(service.celery)
     service.warm.set()
     while health.why_not_ready(service):
         time.sleep(0.2)
     log.info("Ready at %s. Try it at %s/docs, with the key that `latentia key` prints.", url, url)
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
