@@ -1,0 +1,76 @@
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.service.harness import children, command, running, serving, until
+
+
+def test_help_imports_nothing_heavy(tmp_path):
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "app", "--help"], cwd=tmp_path, capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert "serve" in run.stdout
+    assert "typer" in imported
+    assert not imported & {"numpy", "pandas", "torch", "sqlalchemy", "fastapi", "celery"}
+
+
+def test_key_prints_the_key(service, tmp_path):
+    printed = command(tmp_path, "key", "--data", service.settings.data).stdout.strip()
+    assert f"Bearer {printed}" == service.headers["Authorization"]
+    assert command(tmp_path, "key", data=service.settings.data).stdout.strip() == printed
+
+
+def test_a_taken_port_is_explained(service, tmp_path):
+    run = command(tmp_path, "serve", "--port", service.base_url.port)
+    assert run.returncode == 1
+    assert f"port {service.base_url.port}" in run.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("role", "settings", "named"),
+    [
+        ("key", {}, "latentia serve"),
+        ("worker", {}, "latentia migrate"),
+        ("worker", {"workers": "many"}, "LATENTIA_WORKERS"),
+        ("migrate", {"database_url": "nonsense"}, "LATENTIA_DATABASE_URL"),
+    ],
+)
+def test_a_faulty_setup_is_explained(tmp_path, role, settings, named):
+    run = command(tmp_path, role, **settings)
+    assert run.returncode == 1
+    assert named in run.stderr
+    assert "Traceback" not in run.stderr
+
+
+def test_everything_survives_each_way_of_stopping_and_nothing_is_left_running(tmp_path):
+    for name in ("app.py", "worker.py"):
+        (tmp_path / name).write_text("raise SystemExit('The file of the user was imported.')")
+    answers = []
+    for attempt, stop in enumerate([signal.SIGKILL, signal.SIGTERM, signal.SIGINT], 1):
+        with serving(tmp_path) as service:
+            if attempt == 1:
+                model, job = service.fit(dataset="example"), service.start_long_job()
+            service.worker_of(job)
+            assert service.job(job)["attempt"] == attempt
+            answers.append((service.settings.key(), service.post(f"/v1/models/{model}/vpc", json={"seed": 1}).text))
+            started = children(service.process.pid)
+            assert len(started) == 3
+            service.process.send_signal(stop)
+            assert service.process.wait() == (-stop if stop == signal.SIGKILL else 0)
+            until(lambda started=started: not any(map(running, started)))
+    assert "observed" in answers[0][1]
+    assert answers == answers[:1] * 3
+
+
+def test_a_killed_api_is_restarted(service):
+    service.await_idle_workers()
+    [api] = children(service.process.pid) - {worker.pid for worker in service.workers()}
+    os.kill(api, signal.SIGKILL)
+    until(lambda: api not in children(service.process.pid))
+    until(lambda: service.get("/health/ready").is_success)
+    service.fit(dataset="example")

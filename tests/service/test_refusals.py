@@ -1,0 +1,83 @@
+import pytest
+
+from tests.service.harness import SPEC, problem
+
+pytestmark = pytest.mark.usefixtures("nothing_stored")
+
+BAD_SPEC = {"family": "nlme", "code": "param a = 1\nobserve DV ~ Normal(b, sd=a)"}
+FIT = {"dataset": "example", "model": SPEC}
+VERB = "/v1/models/example/simulate"
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "named"),
+    [
+        ("/v1/fit", FIT | {"sead": 1}, "`sead` is not a field"),
+        ("/v1/fit", FIT | {"model": SPEC | {"metod": "focei"}}, "metod` is not a field"),
+        ("/v1/fit", FIT | {"model": SPEC | {"family": "forest"}}, "nlme"),
+        ("/v1/fit", FIT | {"seed": -1}, "`seed`"),
+        ("/v1/fit", FIT | {"rows": [{"ID": 1}]}, "not both"),
+        ("/v1/fit", FIT | {"where": "AGE > 1"}, "AGE"),
+        ("/v1/fit", {"dataset": "example"}, "`model` is required"),
+        ("/v1/fit", {"model": SPEC}, "`dataset` or `rows`"),
+        ("/v1/fit", [], "The body"),
+        ("/v1/models", {"model": SPEC, "values": {"tvkaa": 1}}, "tvkaa"),
+        (VERB, {"dataset": "example", "replicas": 2}, "replicas"),
+        (VERB, {}, "dataset"),
+        (VERB, {"where": "ID == 1"}, "nothing to filter"),
+        (VERB, {"dataset": "example", "save_as": "nul\0"}, "save_as"),
+        (VERB, {"dataset": "example", "save_as": "x", "outputs": ["nope"]}, "nope"),
+        (VERB, {"dataset": "example", "save_as": "x", "values": {"nope": 1}}, "nope"),
+        (VERB, {"dataset": "example", "save_as": "x", "replicates": 10**9}, "limit"),
+    ],
+)
+def test_a_bad_request_is_refused_by_name(service, path, body, named):
+    assert named in problem(service.post(path, json=body))["detail"]
+
+
+@pytest.mark.parametrize(("path", "body"), [("/v1/models", {}), ("/v1/fit", {"dataset": "example"})])
+def test_a_bad_model_is_refused_with_its_line(service, path, body):
+    assert problem(service.post(path, json=body | {"model": BAD_SPEC}))["line"] == 2
+
+
+def test_bad_data_are_refused_with_their_row_and_column(service):
+    rows = [{"ID": 1, "TIME": 0, "AMT": 100}, {"ID": 1, "TIME": 2, "DV": 1}, {"ID": 1, "TIME": 1, "DV": 1}]
+    refusal = problem(service.post("/v1/fit", json={"rows": rows, "model": SPEC}))
+    assert (refusal["row"], refusal["column"]) == (3, "TIME")
+
+
+@pytest.mark.parametrize("content", [b"{", b'{"seed": NaN}', b'{"where": "\\ud800"}', b"\xff", b"[" * 100_000], ids=len)
+def test_broken_json_is_refused(service, content):
+    reply = service.post(VERB, content=content, headers={"Content-Type": "application/json"})
+    assert "not valid JSON" in problem(reply)["detail"]
+
+
+def test_json_under_another_content_type_is_told_the_remedy(service):
+    assert "Content-Type" in problem(service.post("/v1/fit", content=b"{}"))["detail"]
+
+
+@pytest.mark.parametrize(
+    "upload", [{"content": b""}, {"content": b"\x89PNG\xff"}, {"files": {"table": ("a.csv", b"x\n1")}}]
+)
+def test_a_bad_upload_is_refused(service, upload):
+    problem(service.post("/v1/datasets", **upload))
+
+
+def test_an_unknown_query_parameter_is_refused(service):
+    assert "limt" in problem(service.get("/v1/datasets/example/rows?limt=1"))["detail"]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status"),
+    [
+        ("GET", "/v1/datasets/nope/rows", 404),
+        ("DELETE", "/v1/models/nope", 404),
+        ("POST", "/v1/models/nope/encode", 404),
+        ("GET", "/v1/jobs/nope/events", 404),
+        ("POST", "/v1/jobs/nope/cancel", 404),
+        ("GET", "/nope", 404),
+        ("PUT", "/v1/jobs/nope", 405),
+    ],
+)
+def test_what_does_not_exist_is_a_problem_too(service, method, path, status):
+    assert "nope" in problem(service.request(method, path), status)["detail"]

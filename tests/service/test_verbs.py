@@ -1,0 +1,102 @@
+import io
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from app.formats import ALL_TYPES, negotiate
+from latentia.families.options import VERB_OPTIONS
+from tests.service.harness import problem
+
+READERS = {
+    "text/csv": lambda content: pd.read_csv(io.BytesIO(content), dtype={"ID": str}),
+    "application/vnd.apache.arrow.stream": lambda content: pa.ipc.open_stream(content).read_pandas(),
+    "application/vnd.apache.parquet": lambda content: pd.read_parquet(io.BytesIO(content)),
+}
+
+
+@pytest.fixture
+def ask(service, model):
+    def post(verb, accept="*/*", **body):
+        return service.post(f"/v1/models/{model}/{verb}", json=body, headers={"Accept": accept})
+
+    return post
+
+
+@pytest.mark.parametrize("verb", VERB_OPTIONS)
+def test_every_format_holds_the_same_table(ask, verb):
+    wanted = pd.DataFrame(ask(verb, seed=1).raise_for_status().json()["rows"])
+    assert len(wanted) >= 12
+    for media_type, read in READERS.items():
+        reply = ask(verb, media_type, seed=1)
+        assert reply.headers["content-type"].startswith(media_type)
+        pd.testing.assert_frame_equal(read(reply.content), wanted, check_dtype=False)
+
+
+def test_a_drawn_seed_is_reported_and_repeats_the_result(ask):
+    first, second = ask("simulate"), ask("simulate")
+    assert first.json()["rows"] != second.json()["rows"]
+    assert ask("simulate", seed=int(first.headers["latentia-seed"])).json() == first.json()
+
+
+def test_a_filter_keeps_row_numbers_and_is_accounted_for(ask):
+    reply = ask("predict", where="ID == 2")
+    assert [row["row"] for row in reply.json()["rows"]] == list(range(14, 25))
+    assert (reply.json()["rows_used"], reply.json()["rows_dropped"]) == (12, 132)
+    assert (reply.headers["latentia-rows-used"], reply.headers["latentia-rows-dropped"]) == ("12", "132")
+
+
+def test_training_data_means_the_rows_that_were_fitted(service, dataset):
+    model = service.fit(dataset=dataset, where="ID != 1")
+
+    def subjects(**body):
+        return len(service.post(f"/v1/models/{model}/encode", json=body).json()["rows"])
+
+    assert (subjects(), subjects(where="ID != 2"), subjects(dataset=dataset)) == (11, 10, 12)
+
+
+def test_inline_rows_forecast_with_null_for_what_is_unknown(ask):
+    [row] = ask("predict", rows=[{"ID": "a", "TIME": 0, "AMT": 320}, {"ID": "a", "TIME": 2, "DV": None}]).json()["rows"]
+    assert (row["DV"], row["IWRES"]) == (None, None)
+    assert row["PRED"] == pytest.approx(8.48, abs=0.1)
+
+
+def test_a_chart_comes_as_vega_lite_svg_and_png(ask):
+    assert "vega-lite" in ask("vpc", "application/vnd.vegalite.v5+json").json()["$schema"]
+    assert ask("vpc", "image/svg+xml").text.startswith("<svg")
+    assert ask("vpc", "image/png").content.startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("accept", ["image/png", "application/xml"])
+def test_a_format_that_is_not_on_offer_is_refused(ask, accept):
+    assert "text/csv" in problem(ask("encode", accept), 406)["detail"]
+
+
+@pytest.mark.parametrize(
+    ("accept", "format"),
+    [
+        ("", "json"),
+        ("text/html,application/xml;q=0.9,*/*;q=0.8", "json"),
+        ("*/*, text/csv", "csv"),
+        ("application/json;q=0.2, Text/CSV; charset=utf-8; q=0.5", "csv"),
+        ("application/json;q=0, application/*", "arrow"),
+        ("image/*", "svg"),
+    ],
+)
+def test_accept_is_weighed(accept, format):
+    assert negotiate(accept, ALL_TYPES) == format
+
+
+def test_text_formats_hold_fewer_rows_than_arrow(ask):
+    assert "save_as" in problem(ask("simulate", replicates=7600))["detail"]
+    arrow = ask("simulate", "application/vnd.apache.arrow.stream", replicates=7600)
+    assert pa.ipc.open_stream(arrow.content).read_all().num_rows == 7600 * 132
+
+
+def test_save_as_stores_what_a_direct_request_answers(service, ask):
+    reply = ask("simulate", replicates=3, where="ID != 1", save_as="draws")
+    assert reply.status_code == 202
+    dataset = service.finish(reply.json())["dataset"]
+    direct = ask("simulate", replicates=3, where="ID != 1", seed=int(reply.headers["latentia-seed"]))
+    assert service.get(f"/v1/datasets/{dataset}/rows").json()["rows"] == direct.json()["rows"]
+    assert service.get(f"/v1/datasets/{dataset}").json()["name"] == "draws"
