@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
@@ -46,7 +47,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def on_invalid_request(request: Request, error: RequestValidationError) -> JSONResponse:
-        faults = [describe(fault) for fault in error.errors()[:MAX_FAULTS_SHOWN]]
+        faults = [describe(fault, error.body) for fault in error.errors()[:MAX_FAULTS_SHOWN]]
         return reply(problem_of(InputError(" ".join(faults))))
 
     @app.exception_handler(HTTPException)
@@ -66,18 +67,30 @@ def install(app: FastAPI) -> None:
         return reply(plain_problem(503, "The database is down, busy or full. Try again, or see the server's log."))
 
 
-def describe(fault: Mapping[str, Any]) -> str:
+def describe(fault: Mapping[str, Any], body: Any) -> str:
     if fault["type"] == "json_invalid":
         return f"The body is not valid JSON, at character {fault['loc'][1] + 1}: {fault['ctx']['error']}."
     if isinstance(fault["input"], bytes):
         return "The body must be JSON. Send it with `Content-Type: application/json`."
     source, *path = fault["loc"]
+    if source == "body":
+        path = fields_in(path[:-1], body) + path[-1:] if fault["type"] == "missing" else fields_in(path, body)
     place = f"`{'.'.join(map(str, path))}`" if path else f"The {source}"
     if fault["type"] == "extra_forbidden":
         return f"{place} is not a field of this request. Remove it, or check its spelling at /docs."
     if fault["type"] == "missing":
         return f"{place} is required."
     return f"{place}: {fault['msg'].removeprefix('Value error, ').rstrip('.')}."
+
+
+def fields_in(path: list[Any], value: Any) -> list[Any]:
+    """The steps that the user wrote. Pydantic's path also names each member of a union that it tried."""
+    fields = []
+    for step in path:
+        with suppress(LookupError, TypeError):
+            value = value[step]
+            fields.append(step)
+    return fields
 
 
 def plain_problem(status: int, detail: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ VERB = "/v1/models/example/simulate"
     ("path", "body", "named"),
     [
         ("/v1/fit", FIT | {"sead": 1}, "`sead` is not a field"),
-        ("/v1/fit", FIT | {"model": SPEC | {"metod": "focei"}}, "metod` is not a field"),
+        ("/v1/fit", FIT | {"model": SPEC | {"metod": "focei"}}, "`model.metod` is not a field"),
         ("/v1/fit", FIT | {"model": SPEC | {"family": "forest"}}, "nlme"),
         ("/v1/fit", FIT | {"seed": -1}, "`seed`"),
         ("/v1/fit", FIT | {"rows": [{"ID": 1}]}, "not both"),
@@ -23,6 +23,7 @@ VERB = "/v1/models/example/simulate"
         ("/v1/fit", [], "The body"),
         ("/v1/models", {"model": SPEC, "values": {"tvkaa": 1}}, "tvkaa"),
         (VERB, {"dataset": "example", "replicas": 2}, "replicas"),
+        ("/v1/models/example/vpc", {"bins": "many"}, "`bins`: "),
         (VERB, {}, "dataset"),
         (VERB, {"where": "ID == 1"}, "nothing to filter"),
         (VERB, {"dataset": "example", "save_as": "nul\0"}, "save_as"),
