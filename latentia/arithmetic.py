@@ -54,16 +54,16 @@ class Arithmetic(ABC):
 
 
 class ArrayArithmetic(Arithmetic):
-    exp = staticmethod(np.exp)
-    log = staticmethod(np.log)
-    log1p = staticmethod(np.log1p)
-    lgamma = staticmethod(special.gammaln)
-    log_ndtr = staticmethod(special.log_ndtr)
-    sqrt = staticmethod(np.sqrt)
-    tanh = staticmethod(np.tanh)
-    sin = staticmethod(np.sin)
-    cos = staticmethod(np.cos)
-    power = staticmethod(np.power)
+    exp: Any = staticmethod(np.exp)
+    log: Any = staticmethod(np.log)
+    log1p: Any = staticmethod(np.log1p)
+    lgamma: Any = staticmethod(special.gammaln)
+    log_ndtr: Any = staticmethod(special.log_ndtr)
+    sqrt: Any = staticmethod(np.sqrt)
+    tanh: Any = staticmethod(np.tanh)
+    sin: Any = staticmethod(np.sin)
+    cos: Any = staticmethod(np.cos)
+    power: Any = staticmethod(np.power)
 
     def where(self, condition: Value, if_true: Value, if_false: Value) -> Value:
         return np.where(np.isnan(condition), np.nan, np.where(condition, if_true, if_false))

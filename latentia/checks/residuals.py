@@ -17,8 +17,8 @@ def decorrelate(residuals: Floats, variances: Floats, loadings: Floats, first: I
     in proportion to the samples, not their cube, and stays accurate when the variances span many decades.
     """
     result, size = np.zeros(len(residuals)), loadings.shape[1]
-    given = (np.ascontiguousarray(array) for array in (residuals, variances, loadings))
-    _integrate(*given, first, result, np.zeros((size, size)), np.zeros(size))
+    residuals, variances, loadings = map(np.ascontiguousarray, (residuals, variances, loadings))
+    _integrate(residuals, variances, loadings, first, result, np.zeros((size, size)), np.zeros(size))
     return result
 
 

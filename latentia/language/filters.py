@@ -26,7 +26,7 @@ def matching_rows(frame: pd.DataFrame, expression: str) -> NDArray[np.bool_]:
         raise InputError(f"In the condition `{expression[:200]}`: {error.reason}") from None
     # Dropping these in silence would drop the doses from a table filtered by `DV > 0`.
     if (undecided := np.isnan(verdict)).any():
-        row = frame.iloc[[undecided.argmax()]]
+        row = frame[undecided].head(1)
         empty = [n.name for n in names_in(parsed) if row[require_column(frame, n.name, "")].isna().all()] or ["..."]
         raise DataError(
             f"`{expression[:200]}` is neither true nor false here, since a value is missing or out of range. Start it "
@@ -62,7 +62,7 @@ def _evaluate(frame: pd.DataFrame, expression: Expression) -> NDArray[np.float64
         case Name(name):
             return numbers(frame, _column(frame, name))
         case Call("missing", (Name(name),)):
-            return frame[_column(frame, name)].isna().to_numpy(float)
+            return frame[_column(frame, name)].isna().to_numpy().astype(float)
         case Call("==" | "!=" as sign, (left, right)):
             return ((_evaluate(frame, left) == _evaluate(frame, right)) == (sign == "==")).astype(float)
         case Call("and" | "or" as logic, (left, right)):

@@ -99,7 +99,7 @@ class Definition:
         return [covariate.name for covariate in self.covariates if covariate.name in uses]
 
     @cached_property
-    def carry_rules(self) -> dict[str, str | None]:
+    def carry_rules(self) -> dict[str, str]:
         # NONMEM solves up to a row with that row's occasion.
         return dict.fromkeys(self.occasion_columns, "nocb") | {c.name: c.carry for c in self.covariates if c.carry}
 

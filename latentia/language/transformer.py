@@ -20,7 +20,7 @@ DOSE_SETTINGS = ("lag", "fraction", "rate", "duration")
 _LATENT_USAGE = "Normal(var=...), Normal(sd=...), Normal(cov=[[...], [..., ...]]) or Categorical([...])"
 
 
-def _plain(token: Token) -> str:
+def _plain(token: Any) -> str:
     return token.strip("`")
 
 

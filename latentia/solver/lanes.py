@@ -20,7 +20,7 @@ from platformdirs import user_cache_path
 
 LANES = 8
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-Floats = NDArray[np.floating[Any]]
+Floats = NDArray[Any]  # of doubles; NumPy's stubs lose the precision in most operations
 Ints = NDArray[np.int64]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
