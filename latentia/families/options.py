@@ -12,13 +12,18 @@ Seed = Annotated[int, Field(ge=0, lt=2**63, description="The same request and se
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
+def seed_or_draw(seed: int | None) -> int:
+    # Small enough to be an exact integer in R and JavaScript.
+    return secrets.randbits(31) if seed is None else seed
+
+
 class Options(Strict):
     seed: Seed | None = None
     values: dict[str, float] = Field(default={}, description="Parameter values to use in place of the model's own.")
 
     @cached_property
     def drawn_seed(self) -> int:
-        return secrets.randbits(32) if self.seed is None else self.seed
+        return seed_or_draw(self.seed)
 
 
 class RowOptions(Options):

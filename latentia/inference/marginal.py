@@ -13,8 +13,10 @@ from latentia.inference.parameters import Population, Position
 from latentia.inference.shards import in_parallel, split
 from latentia.runtime import Runtime
 from latentia.solver.batch import Batch
+from latentia.solver.compiled import compiled
 from latentia.solver.design import Design
 from latentia.solver.lanes import Floats, Ints
+from latentia.solver.steps import LINEAR
 
 OTHER_DIRECTIONS = 3  # each is tried both ways
 OTHER_DISTANCE = 1.5  # in prior standard deviations, along every latent
@@ -66,7 +68,10 @@ class Marginal:
     def __init__(self, design: Design, method: str, runtime: Runtime) -> None:
         self.design, self.runtime = design, runtime
         costs = design.subject_costs * design.model.cluster_count
-        self.shards = [Shard(design, subjects, method, runtime) for subjects in split(costs, runtime.threads)]
+        code = compiled(design.structure, with_tangents=True)
+        effort = code.system.states.packed.numel() / (8 if code.first_step == LINEAR else 2) if code.has_states else 0.2
+        groups = split(costs, runtime.threads, effort)
+        self.shards = [Shard(design, subjects, method, runtime) for subjects in groups]
 
     def at(self, population: Population) -> "Evaluation":
         """With no earlier evaluation to start from."""

@@ -18,10 +18,10 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 
-def split(costs: Ints, threads: int) -> list[Ints]:
-    """Runs of consecutive indices, of about equal cost."""
+def split(costs: Ints, threads: int, effort: float = 1.0) -> list[Ints]:
+    """Runs of consecutive indices, of about equal cost. `effort` is the work on one item, against the usual."""
     total = int(costs.sum())
-    count = max(min(threads, total // LEAST_ITEMS, len(costs) // LANES), 1)
+    count = max(min(threads, int(total * effort / LEAST_ITEMS), len(costs) // LANES), 1)
     count *= -(-total // (count * MOST_ITEMS)) or 1
     cuts = np.searchsorted(np.cumsum(costs), np.arange(1, count) * total / count)
     return [np.arange(start, end) for start, end in pairwise([0, *cuts, len(costs)]) if start < end]

@@ -67,7 +67,7 @@ def scipy_solution(values, doses, saturable=0):
 
     def rates(_, x, infusion):
         absorbed, lost = values["ka"] * x[0], 0.5 * x[1] + saturable * x[1] / (2 + x[1])
-        return infusion + [-absorbed, absorbed - lost + 0.1 * x[2], 0.2 * x[1] - 0.1 * x[2]]
+        return np.add(infusion, [-absorbed, absorbed - lost + 0.1 * x[2], 0.2 * x[1] - 0.1 * x[2]])
 
     stops = sorted({0, *TIMES, *(time for start, end, *_ in inputs for time in (start, end) if time < TIMES[-1])})
     state, found = np.zeros(3), {}

@@ -6,12 +6,12 @@ from sqlalchemy import Engine
 
 from latentia.errors import InputError
 from latentia.families import family
-from latentia.families.options import Seed
+from latentia.families.options import Seed, seed_or_draw
 from latentia.families.specs import Spec
 from latentia.runtime import Runtime
 from latentia.store import datasets, models, records, schema
 from latentia.store.jobs import Order, Outcome
-from worker.kinds.inputs import DataRequest, seed_or_draw, select
+from worker.kinds.inputs import DataRequest, select
 
 
 class FitRequest(DataRequest):

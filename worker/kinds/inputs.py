@@ -1,6 +1,5 @@
 """What requests have in common: the rows that they name, and a seed."""
 
-import secrets
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
@@ -45,8 +44,3 @@ def select(frame: pd.DataFrame, *conditions: str | None) -> Selection:
         if condition is not None:
             kept = select_rows(kept, condition)
     return Selection(kept, {"rows_used": len(kept), "rows_dropped": len(frame) - len(kept)})
-
-
-def seed_or_draw(seed: int | None) -> int:
-    # Small enough to be an exact integer in R and JavaScript.
-    return secrets.randbits(31) if seed is None else seed

@@ -10,12 +10,12 @@ from sqlalchemy import Engine
 
 from latentia.errors import CancelledError, InputError
 from latentia.families.base import Result
-from latentia.families.options import VERB_OPTIONS, Seed
+from latentia.families.options import VERB_OPTIONS, Seed, seed_or_draw
 from latentia.runtime import Runtime
 from latentia.store import datasets, models
 from latentia.store.database import to_json
 from latentia.store.jobs import Order, Outcome
-from worker.kinds.inputs import DataRequest, Name, seed_or_draw, select
+from worker.kinds.inputs import DataRequest, Name, select
 
 
 class VerbRequest(DataRequest):

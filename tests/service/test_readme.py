@@ -1,0 +1,33 @@
+"""The README's first screen, run as written, but on a free port and in a folder of its own."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+
+from tests.service.harness import environment, free_port, listening, process, until
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_first_screen_ends_in_a_fitted_model_and_its_picture(tmp_path):
+    readme = (ROOT / "README.md").read_text()
+    start, first_fit = re.findall(r"```sh\n(.*?)```", readme, re.DOTALL)[:2]
+    shown = re.search(r"```text\n(.*?)```", readme, re.DOTALL)[1]
+    for name in ("Makefile", "pyproject.toml", "requirements.lock", "examples"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    (tmp_path / ".venv").mkdir()
+    (tmp_path / ".venv" / "bin").symlink_to(Path(sys.executable).parent)
+    (tmp_path / ".venv" / ".installed").touch()
+
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    options = {"cwd": tmp_path, "env": environment(url=url) | {"ARGS": f"--port {port}", "MAKEFLAGS": ""}}
+    with process(["sh", "-c", f"exec {start}"], **options):
+        until(lambda: listening(port) and httpx.get(f"{url}/health/ready").is_success)
+        printed = subprocess.run(["sh", "-ec", first_fit], capture_output=True, text=True, **options)
+    until(lambda: not listening(port))
+    assert printed.stdout == shown, printed.stderr
+    assert (tmp_path / "vpc.png").read_bytes().startswith(b"\x89PNG")
