@@ -8,6 +8,11 @@ if TYPE_CHECKING:
 
 FAMILIES = {
     "nlme": "latentia.families.nlme.model:NlmeModel",
+    "ppca": "latentia.families.ppca.model:PpcaModel",
+    "gmm": "latentia.families.gmm.model:GmmModel",
+    "vae": "latentia.families.vae.model:VaeModel",
+    "gan": "latentia.families.gan.model:GanModel",
+    "supervised": "latentia.families.supervised.model:SupervisedModel",
 }
 
 

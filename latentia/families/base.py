@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import pandas as pd
 from numpy.typing import NDArray
@@ -29,6 +29,18 @@ class Result:
     chart: dict[str, Any] | None = None
 
 
+@dataclass(frozen=True)
+class Holdout:
+    """The rows that a fit withholds for validation: a table of their own, or a share of the data.
+
+    A share never splits the rows that have one value of the column `by`. What is left unsaid is the family's choice.
+    """
+
+    table: pd.DataFrame | None = None
+    fraction: float | None = None
+    by: str | None = None
+
+
 class Model(ABC):
     """An immutable model with values. A family supports a verb by having a method of that name.
 
@@ -37,15 +49,19 @@ class Model(ABC):
 
     spec: Any
     summary: dict[str, Any]
+    # The options that each verb understands, besides `seed`. Any other is refused.
+    accepts: ClassVar[dict[str, set[str]]]
 
     @classmethod
     @abstractmethod
-    def check(cls, spec: Any, data: pd.DataFrame) -> None:
+    def check(cls, spec: Any, data: pd.DataFrame, holdout: Holdout | None = None) -> None:
         """Raise every `InputError` that can be known without fitting. Quick, since it runs before queueing."""
 
     @classmethod
     @abstractmethod
-    def fit(cls, spec: Any, data: pd.DataFrame, seed: int, runtime: Runtime) -> Self: ...
+    def fit(
+        cls, spec: Any, data: pd.DataFrame, seed: int, runtime: Runtime, holdout: Holdout | None = None
+    ) -> Self: ...
 
     @classmethod
     @abstractmethod
@@ -70,4 +86,9 @@ class Model(ABC):
     def run(self, verb: str, data: pd.DataFrame | None, options: Options, runtime: Runtime) -> Result:
         if verb not in self.verbs:
             raise InputError(f"A {self.spec.family} model cannot {verb}. Its verbs are {', '.join(self.verbs)}.")
+        if unknown := sorted(options.model_dump(exclude_defaults=True).keys() - self.accepts[verb] - {"seed"}):
+            known = ", ".join(sorted({"seed", *self.accepts[verb]}))
+            raise InputError(
+                f"`{unknown[0]}` does not apply to {verb} with this {self.spec.family} model. Use {known}."
+            )
         return getattr(self, verb)(data, options, runtime)

@@ -31,21 +31,36 @@ class RowOptions(Options):
 
 
 class SimulateOptions(RowOptions):
+    n: int | None = Field(default=None, ge=1, description="How many new rows or subjects to make.")
     replicates: int = Field(default=1, ge=1, description="How many times the design is simulated.")
     latents: dict[str, float] | None = Field(default=None, description="Latents to fix; the others are drawn.")
     outputs: list[str] = Field(default=[], description="Model variables to add to the result.")
 
 
+class Clustering(Strict):
+    method: Literal["hierarchical", "dbscan"]
+    clusters: int | None = Field(default=None, ge=2, description="Hierarchical: how many. Chosen if not given.")
+    radius: float | None = Field(default=None, gt=0, description="DBSCAN: a neighbourhood. Chosen if not given.")
+    min_size: int | None = Field(default=None, ge=2, description="DBSCAN: the neighbours that make a core point.")
+
+
 class EncodeOptions(RowOptions):
-    method: Literal["exact"] | None = Field(default=None, description="How the latents are found.")
+    method: Literal["exact", "amortized", "variational"] | None = Field(
+        default=None, description="How the latents are found."
+    )
+    clustering: Clustering | None = Field(default=None, description="Also group the embeddings.")
 
 
 class PredictOptions(RowOptions):
+    interval: Share | None = Field(default=None, description="Adds limits that hold this share, such as 0.9.")
     outputs: list[str] = Field(default=[], description="Model variables to add to the result.")
 
 
 class ScoreOptions(RowOptions):
-    method: Literal["focei", "laplace"] | None = Field(default=None, description="By default, that of the fit.")
+    method: Literal["focei", "laplace", "importance", "variational", "exact"] | None = Field(
+        default=None, description="How the latents are integrated out."
+    )
+    draws: int | None = Field(default=None, ge=10, le=100_000, description="For importance sampling.")
 
 
 class VpcOptions(Options):

@@ -19,7 +19,8 @@ def test_the_first_screen_ends_in_a_fitted_model_and_its_picture(tmp_path):
     for name in ("Makefile", "pyproject.toml", "requirements.lock", "examples"):
         (tmp_path / name).symlink_to(ROOT / name)
     (tmp_path / ".venv").mkdir()
-    (tmp_path / ".venv" / "bin").symlink_to(Path(sys.executable).parent)
+    for name in ("bin", "lib", "pyvenv.cfg"):
+        (tmp_path / ".venv" / name).symlink_to(Path(sys.prefix) / name)
     (tmp_path / ".venv" / ".installed").touch()
 
     port = free_port()

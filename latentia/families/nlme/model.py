@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 from importlib.resources import files
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from latentia.errors import DataError, InputError
-from latentia.families.base import Artifact, Model, Result
+from latentia.families.base import Artifact, Holdout, Model, Result
 from latentia.families.nlme import fitting, results, screening
 from latentia.families.nlme.individuals import Individuals, evaluate, read_samples
 from latentia.families.nlme.predictive_check import predictive_check
@@ -32,6 +32,14 @@ class NlmeModel(Model):
     covariance: dict[str, Any] | None = None
     levels: screening.Levels = field(default_factory=dict)
 
+    accepts: ClassVar = {
+        "simulate": {"values", "keep", "replicates", "latents", "outputs"},
+        "encode": {"values", "keep", "method"},
+        "predict": {"values", "keep", "outputs"},
+        "score": {"values", "keep", "method"},
+        "vpc": set(VpcOptions.model_fields),
+    }
+
     @classmethod
     def define(cls, spec: NlmeSpec, values: Values) -> Self:
         model = parse_model(spec.code)
@@ -44,7 +52,9 @@ class NlmeModel(Model):
         return cls(spec, chosen, summary)
 
     @classmethod
-    def check(cls, spec: NlmeSpec, data: pd.DataFrame) -> None:
+    def check(cls, spec: NlmeSpec, data: pd.DataFrame, holdout: Holdout | None = None) -> None:
+        if holdout:
+            raise InputError("An nlme fit uses all its data. Remove `validation`, and `score` the held-out subjects.")
         design, population = cls.define(spec, {})._bind(data, Options())
         _method(spec.method, design.model, design)
         screening.require_values(design)
@@ -52,7 +62,9 @@ class NlmeModel(Model):
         screening.require_typical_fit(design, population, Runtime())
 
     @classmethod
-    def fit(cls, spec: NlmeSpec, data: pd.DataFrame, seed: int, runtime: Runtime) -> Self:
+    def fit(
+        cls, spec: NlmeSpec, data: pd.DataFrame, seed: int, runtime: Runtime, holdout: Holdout | None = None
+    ) -> Self:
         start = cls.define(spec, {})
         design, _ = start._bind(data, Options())
         screening.require_values(design)

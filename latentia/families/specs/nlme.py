@@ -1,12 +1,8 @@
-"""What a user asks to fit. Importing this loads no numerical library."""
-
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-
-class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+from latentia.families.specs.strict import Strict
 
 
 class NlmeSpec(Strict):
@@ -15,6 +11,3 @@ class NlmeSpec(Strict):
     family: Literal["nlme"]
     code: str = Field(description="The model text.")
     method: Literal["focei", "laplace"] | None = Field(default=None, description="How the latents are integrated out.")
-
-
-Spec = NlmeSpec

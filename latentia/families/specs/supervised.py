@@ -1,0 +1,7 @@
+from typing import Literal
+
+from latentia.families.specs.strict import Strict
+
+
+class SupervisedSpec(Strict):
+    family: Literal["supervised"]
