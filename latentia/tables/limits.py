@@ -9,6 +9,9 @@ MAX_BYTES = 4 * 2**30
 MAX_SHEET_CELLS = 50_000_000  # a sheet is held cell by cell, empty ones included
 MAX_DOSES_PER_SUBJECT = 100_000
 MAX_DOSES = 50_000_000
+MAX_PICTURES = 1_000_000
+MAX_PICTURE_PIXELS = 80_000_000  # in one picture
+MAX_PIXELS = 10_000_000_000  # in all the pictures of a column
 
 
 def check_size(*, rows: int = 0, columns: int = 0, unpacked_bytes: int = 0) -> None:
