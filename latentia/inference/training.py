@@ -1,0 +1,232 @@
+"""The one training loop: minibatch descent on one loss, or on several in turn, with early stopping."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from latentia.errors import FitError
+from latentia.families.specs.network import LaplacePrior, NetworkSpec, NormalPrior
+from latentia.runtime import Runtime
+
+SGD_MOMENTUM = 0.9
+# SGD's steps shrink with the gradient and Adam's do not, so a family's default rate, made for Adam, is too timid.
+SGD_RATE_FACTOR = 3
+MAX_CURVE_POINTS = 500
+# A loss that stays this far above where it began has diverged, even if it is still finite.
+RUNAWAY_FACTOR = 1e3
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A loss, and the network whose parameters descend it. No other network's parameters get a gradient from it.
+
+    `loss` takes the positions of a minibatch's units (rows or subjects) and gives their mean loss.
+    """
+
+    network: nn.Module
+    loss: Callable[[Tensor], Tensor]
+    name: str = "loss"
+    rate_factor: float = 1.0
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    patience: int | None = None  # None: every epoch runs, and the best is kept
+    min_gain: float = 0.0  # a smaller fall in the validation loss does not renew the patience
+    optimizer: str = "adam"
+    betas: tuple[float, float] = (0.9, 0.999)
+    l1: float = 0.0
+    l2: float = 0.0
+    weight_decay: float = 0.0  # AdamW's, which is no part of the loss
+    anneal: bool = False  # lower the rate along a cosine, to zero at the last epoch
+    averaging: float = 0.0  # validate and keep a moving average of the weights, over about this many steps
+
+    def overridden_by(self, spec: NetworkSpec, units: int) -> Self:
+        """These defaults, with whatever the user has set. `units` counts the training rows, for a prior's weight."""
+        names = {"epochs", "batch_size", "learning_rate", "patience", "optimizer", "l1", "l2"}
+        given = spec.model_dump(include=names, exclude_none=True)
+        if spec.optimizer == "sgd":
+            given.setdefault("learning_rate", SGD_RATE_FACTOR * self.learning_rate)
+        if spec.weight_prior or given.keys() & {"l1", "l2"}:
+            given = {"l1": 0.0, "l2": 0.0, "weight_decay": 0.0} | given
+        match spec.weight_prior:
+            case NormalPrior(sd=sd):
+                given["l2"] += 1 / (2 * sd**2 * units)
+            case LaplacePrior(scale=scale):
+                given["l1"] += 1 / (scale * units)
+        return replace(self, **given)
+
+
+@dataclass(frozen=True)
+class History:
+    """`curve` has `epoch`, each objective's mean loss under its name, and any `validation_loss`. No penalties."""
+
+    curve: list[dict[str, float]]
+    best_epoch: int
+    validation_loss: float | None
+    stopped_early: bool
+
+    def summary(self) -> dict[str, Any]:
+        stride = math.ceil(len(self.curve) / MAX_CURVE_POINTS)
+        return {
+            "epochs": len(self.curve),
+            "best_epoch": self.best_epoch,
+            "stopped_early": self.stopped_early,
+            "learning_curve": self.curve[::-stride][::-1],
+        }
+
+
+def train(
+    objectives: Sequence[Objective],
+    units: int,
+    schedule: Schedule,
+    generator: torch.Generator,
+    runtime: Runtime,
+    *,
+    validate: Callable[[], float | Tensor] | None = None,
+    before_epoch: Callable[[int], None] = lambda epoch: None,
+    labels: Mapping[str, Any] | None = None,
+) -> History:
+    """Leave the networks in eval mode, at the epoch where `validate` was lowest, or else at the last.
+
+    `validate` runs in eval mode without gradients. Epochs count from 1, and `labels` join each progress report.
+    """
+    networks = nn.ModuleList(objective.network for objective in objectives)
+    descents = [_Descent(objective, schedule) for objective in objectives]
+    average = _Average(networks, schedule.averaging)
+    batches = math.ceil(units / schedule.batch_size)
+    curve: list[dict[str, float]] = []
+    best_loss, best_epoch, best_state = math.inf, 0, {}
+    loss_to_beat, last_gain = math.inf, 0
+
+    for epoch in range(1, schedule.epochs + 1):
+        before_epoch(epoch)
+        networks.train()
+        pace = (1 + math.cos(math.pi * (epoch - 1) / schedule.epochs)) / 2 if schedule.anneal else 1.0
+        with _flushing_denormals():
+            # Batches of nearly equal size, since a last one of a single row would be a wild step.
+            for batch in torch.randperm(units, generator=generator, device=generator.device).tensor_split(batches):
+                runtime.raise_if_cancelled()
+                for descent in descents:
+                    descent.step(batch, pace)
+                average.update()
+        networks.eval()
+        point = {descent.objective.name: descent.finish_epoch(epoch) for descent in descents}
+
+        with average.in_place():
+            if validate:
+                point["validation_loss"] = loss = float(validate())
+                if not math.isfinite(loss):
+                    raise _diverged(epoch, "validation loss", loss, schedule)
+                if loss < loss_to_beat:
+                    loss_to_beat, last_gain = loss - schedule.min_gain, epoch
+            if (loss < best_loss) if validate else (epoch == schedule.epochs):
+                best_loss, best_epoch = point.get("validation_loss", math.inf), epoch
+                best_state = {name: tensor.clone() for name, tensor in networks.state_dict().items()}
+        curve.append({"epoch": epoch, **point})
+        runtime.report(**{"stage": "training", **(labels or {})}, epochs=schedule.epochs, **curve[-1])
+        if validate and schedule.patience and epoch - last_gain >= schedule.patience:
+            break
+
+    networks.load_state_dict(best_state)
+    networks.zero_grad()
+    return History(curve, best_epoch, best_loss if validate else None, len(curve) < schedule.epochs)
+
+
+class _Descent:
+    """One objective's optimiser. Losses stay on the device until the epoch ends."""
+
+    def __init__(self, objective: Objective, schedule: Schedule) -> None:
+        self.objective = objective
+        self.schedule = schedule
+        self.parameters = [parameter for parameter in objective.network.parameters() if parameter.requires_grad]
+        # Penalties spare biases and scales.
+        self.weights = [parameter for parameter in self.parameters if parameter.ndim > 1]
+        others = [parameter for parameter in self.parameters if parameter.ndim <= 1]
+        groups = [{"params": self.weights, "weight_decay": schedule.weight_decay}, {"params": others}]
+        self.optimiser: torch.optim.Optimizer = (
+            torch.optim.AdamW(groups, betas=schedule.betas, weight_decay=0, fused=True)
+            if schedule.optimizer == "adam"
+            else torch.optim.SGD(self.parameters, momentum=SGD_MOMENTUM, fused=True)
+        )
+        self.losses: list[Tensor] = []
+        self.first_loss: float | None = None
+
+    def step(self, batch: Tensor, pace: float) -> None:
+        for parameter in self.parameters:
+            parameter.grad = None
+        loss = self.objective.loss(batch)
+        loss.backward(inputs=self.parameters)
+        self.losses.append(loss.detach())
+        for weight in self.weights:
+            if self.schedule.l1 and weight.grad is not None:
+                weight.grad.add_(weight.detach().sign(), alpha=self.schedule.l1)
+            if self.schedule.l2 and weight.grad is not None:
+                weight.grad.add_(weight.detach(), alpha=2 * self.schedule.l2)
+        for group in self.optimiser.param_groups:
+            group["lr"] = pace * self.objective.rate_factor * self.schedule.learning_rate
+        self.optimiser.step()
+
+    def finish_epoch(self, epoch: int) -> float:
+        losses = torch.stack(self.losses).cpu()
+        self.losses.clear()
+        if self.first_loss is None:
+            self.first_loss = float(losses[0])
+        mean = float(losses.mean())
+        if not math.isfinite(mean) or losses.median() > RUNAWAY_FACTOR * (1 + abs(self.first_loss)):
+            raise _diverged(epoch, self.objective.name.replace("_", " "), mean, self.schedule)
+        return mean
+
+
+class _Average:
+    """An exponential moving average of the weights, whose window grows from one step so that it forgets the start."""
+
+    def __init__(self, networks: nn.Module, window: float) -> None:
+        self.window = window
+        self.steps = 0
+        self.live = [tensor for tensor in networks.state_dict().values() if window and tensor.is_floating_point()]
+        self.means = [tensor.clone() for tensor in self.live]
+
+    def update(self) -> None:
+        self.steps += 1
+        for mean, tensor in zip(self.means, self.live, strict=True):
+            mean.lerp_(tensor, 1 / max(1, min(self.window, self.steps / 5)))
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        with torch.no_grad():
+            self._swap()
+            yield
+            self._swap()
+
+    def _swap(self) -> None:
+        for mean, tensor in zip(self.means, self.live, strict=True):
+            held = tensor.clone()
+            tensor.copy_(mean)
+            mean.copy_(held)
+
+
+@contextmanager
+def _flushing_denormals() -> Iterator[None]:
+    """Adam's moments for a dead unit decay into denormal numbers, which are many times slower on some CPUs."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+def _diverged(epoch: int, what: str, value: float, schedule: Schedule) -> FitError:
+    return FitError(
+        f"Training diverged in epoch {epoch}: the {what} became {value:.3g}. Lower `learning_rate` from "
+        f"{schedule.learning_rate:g}, say to {min(schedule.learning_rate / 10, 0.01):g}, and look for extreme values "
+        "in the data."
+    )
