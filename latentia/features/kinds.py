@@ -1,0 +1,62 @@
+"""What kind of thing a column holds."""
+
+import re
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from latentia.tables.column_types import CODE
+from latentia.tables.numerals import PLAIN_NUMBER
+from latentia.tables.pictures import is_picture_column
+
+Kind = Literal["number", "count", "category", "date", "constant", "identifier", "text", "picture"]
+
+MOST_LEVELS = 1_000
+# Up to this many distinct cells prove nothing: a short table has few repeats, and a scale may run 1, 2, 3, 3a.
+FEW_VALUES = 12
+IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|mrn|u?subjid)$|^id[\W_]|^(subject|patient|participant|record|row)[\W_]?(id|no|number)$)"
+    r"|[a-z]I[Dd]$|^(?i:subject|patient|participant|rownames)$"
+)
+
+
+def kind_of(name: str, cells: pd.Series) -> Kind:
+    """A count is any whole number from 0 up. Two numbers, such as 0 and 1, are a category."""
+    if is_picture_column(cells):
+        return "picture"
+    filled = cells.dropna()
+    distinct = pd.Series(filled.unique())
+    if len(distinct) <= 1:
+        # A box that is either ticked or empty still varies.
+        return "category" if 0 < len(filled) < len(cells) else "constant"
+    if cells.dtype.kind == "M":
+        return "date"
+    if cells.dtype.kind in "fiub":
+        return _numeric_kind(name, filled, distinct)
+    return _text_kind(name, filled, distinct.astype("str"))
+
+
+def _numeric_kind(name: str, filled: pd.Series, distinct: pd.Series) -> Kind:
+    values = distinct.to_numpy(np.float64)
+    is_whole = bool((values == np.rint(values)).all())
+    if len(values) == 2 and (is_whole or len(filled) > FEW_VALUES):
+        return "category"
+    if not is_whole:
+        return "number"
+    numbers_the_rows = len(values) == len(filled) > FEW_VALUES and values[0] in (0, 1) and (np.diff(values) == 1).all()
+    if numbers_the_rows or IDENTIFIER_NAME.search(name):
+        return "identifier"
+    return "count" if values.min() >= 0 else "number"
+
+
+def _text_kind(name: str, filled: pd.Series, distinct: pd.Series) -> Kind:
+    if IDENTIFIER_NAME.search(name) and len(distinct) > 2:
+        return "identifier"
+    is_number = distinct.str.match(PLAIN_NUMBER)
+    if is_number.sum() > FEW_VALUES and is_number.mean() > 0.8 and not distinct.str.match(CODE).any():
+        # A stray "<0.5" is then refused with its row, where a category would hide it.
+        return "number"
+    if len(distinct) <= FEW_VALUES or len(distinct) <= min(MOST_LEVELS, len(filled) / 2):
+        return "category"
+    return "text" if distinct.str.contains(" ", regex=False).mean() > 0.5 else "identifier"
