@@ -12,6 +12,7 @@ from latentia.errors import DataError
 from latentia.tables.cells import OTHER_MISSING, matches
 from latentia.tables.notes import quoted
 from latentia.tables.numerals import PLAIN_NUMBER
+from latentia.tables.pictures import is_picture_column
 
 CENSORED_VALUE = re.compile(r"[<>≤≥]|(BLQ|BQL|BLOQ|BLLOQ|LLOQ|LOQ|BLD|BDL|LOD|ND|ALQ|ULOQ)\b", re.IGNORECASE)
 
@@ -47,6 +48,8 @@ def numbers(frame: pd.DataFrame, column: str) -> NDArray[np.float64]:
     if cells.dtype.kind in "fiub":
         values = cells.to_numpy(dtype=np.float64, copy=True)
         faulty = np.isinf(values)
+    elif is_picture_column(cells):
+        raise DataError("This column holds pictures, and numbers are needed. Name another column.", column=column)
     else:
         text = pa.array(cells.astype("str"), pa.large_string())
         is_number = matches(text, PLAIN_NUMBER)

@@ -16,16 +16,19 @@ from latentia.tables.cells import MISSING, TEXT, RawTable
 from latentia.tables.layout import HEAD_ROWS, NUMBER, clear_grid, find_header
 from latentia.tables.limits import check_size
 from latentia.tables.notes import counted, listed_rows, quoted
+from latentia.tables.picture_intake import DATA_URL
 
 DELIMITERS = "\t;|,"  # the comma loses a tie, since it is also a decimal mark
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 BATCH_ROWS = 50_000
+csv.field_size_limit(2**31 - 1)  # a cell may hold a picture
 
 
 def read_delimited(text: str) -> RawTable:
     check_size(rows=max(text.count("\n"), text.count("\r")) - HEAD_ROWS)
     lines = [line[0] for line in islice(LINE.finditer(text), HEAD_ROWS)]
-    delimiter = _find_delimiter(lines)
+    # A picture's URL has a semicolon and a comma of its own.
+    delimiter = _find_delimiter([DATA_URL.sub("picture", line) for line in lines])
     notes: list[str] = []
     head, line_ends = _head(lines, delimiter)
     header = find_header(head, notes)

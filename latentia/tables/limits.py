@@ -14,12 +14,14 @@ MAX_PICTURE_PIXELS = 80_000_000  # in one picture
 MAX_PIXELS = 10_000_000_000  # in all the pictures of a column
 
 
-def check_size(*, rows: int = 0, columns: int = 0, unpacked_bytes: int = 0) -> None:
+def check_size(*, rows: int = 0, columns: int = 0, unpacked_bytes: int = 0, pictures: int = 0, pixels: int = 0) -> None:
     for size, limit, unit in (
         (rows, MAX_ROWS, "rows"),
         (columns, MAX_COLUMNS, "columns"),
         (rows * columns, MAX_CELLS, "cells"),
         (unpacked_bytes, MAX_BYTES, "bytes when unpacked"),
+        (pictures, MAX_PICTURES, "pictures"),
+        (pixels, MAX_PIXELS, "pixels"),
     ):
         if size > limit:
             raise LimitError(

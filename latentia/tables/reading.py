@@ -1,21 +1,21 @@
 """From the bytes of a file, or from records, to a typed table."""
 
+import io
 import json
 import re
+import zipfile
+import zlib
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
-
 from latentia.errors import DataError
-from latentia.tables.cells import RawTable, column_from_values
-from latentia.tables.column_types import type_columns
 from latentia.tables.delimited import read_delimited
 from latentia.tables.excel import read_excel
-from latentia.tables.layout import drop_marked_rows, settle_names
 from latentia.tables.limits import check_size
 from latentia.tables.notes import quoted
+from latentia.tables.picture_arrays import read_picture_arrays
+from latentia.tables.picture_folders import read_picture_folders
+from latentia.tables.table import Table, table_of_columns, typed
 from latentia.tables.typed_files import read_arrow, read_parquet, read_sas_transport
 
 READERS = {  # by the bytes that start a file
@@ -27,21 +27,39 @@ READERS = {  # by the bytes that start a file
     b"HEADER RECORD*******LIB": read_sas_transport,
 }
 JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]])')
-NOT_TEXT = "Save it as CSV UTF-8, or send .xlsx, Parquet, Arrow, SAS transport or JSON, not compressed."
-
-
-@dataclass(frozen=True)
-class Table:
-    frame: pd.DataFrame  # the index holds row numbers, from 1
-    notes: list[str]  # what was dropped or reinterpreted
+NOT_TEXT = (
+    "Save it as CSV UTF-8, or send .xlsx, Parquet, Arrow, SAS transport or JSON, not compressed. Pictures go in a ZIP."
+)
 
 
 def read_table(content: bytes) -> Table:
     """Reads a file in any supported format, which is told by its content."""
     check_size(unpacked_bytes=len(content))
+    return _read_zip(content) if content.startswith(b"PK\x03\x04") else _read_plain(content)
+
+
+def _read_zip(content: bytes) -> Table:
+    try:
+        with zipfile.ZipFile(io.BytesIO(content), metadata_encoding="utf-8") as archive:
+            # The reader stops at the size that a member states, so these cannot be exceeded.
+            check_size(unpacked_bytes=sum(member.file_size for member in archive.infolist()))
+            names = archive.namelist()
+            if "xl/workbook.xml" in names:
+                return _read_plain(content)
+            if all(name.endswith(".npy") for name in names):
+                return read_picture_arrays(archive)
+            return read_picture_folders(archive, _read_plain)
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError, UnicodeDecodeError) as error:
+        raise DataError(
+            f"The ZIP archive or workbook cannot be read ({error}). Save it again, with no password, "
+            "and with any names in UTF-8."
+        ) from error
+
+
+def _read_plain(content: bytes) -> Table:
     for signature, reader in READERS.items():
         if content.startswith(signature):
-            return _typed(reader(content))
+            return typed(reader(content))
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -50,7 +68,7 @@ def read_table(content: bytes) -> Table:
     if (at := text.find("\0")) >= 0:
         line = text.count("\n", 0, at) + 1
         raise DataError(f"The file is not plain text: line {line} holds a NUL character. {NOT_TEXT}")
-    return table_from_records(_json_records(text)) if JSON_START.match(text) else _typed(read_delimited(text))
+    return table_from_records(_json_records(text)) if JSON_START.match(text) else typed(read_delimited(text))
 
 
 def table_from_records(rows: list[dict[str, Any]]) -> Table:
@@ -62,11 +80,10 @@ def table_from_records(rows: list[dict[str, Any]]) -> Table:
     names = list({name: None for row in rows for name in row})
     check_size(rows=len(rows), columns=len(names))
     try:
-        columns = [column_from_values(name, [row.get(name) for row in rows]) for name in names]
         "".join(names).encode()
+        return table_of_columns({name: [row.get(name) for row in rows] for name in names}, [])
     except UnicodeEncodeError as error:
         raise DataError("The records hold text that is not valid Unicode. Send them as UTF-8.") from error
-    return _typed(RawTable(names, columns))
 
 
 def _json_records(text: str) -> list[dict[str, Any]]:
@@ -86,11 +103,3 @@ def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         name, _ = Counter(name for name, _ in pairs).most_common(1)[0]
         raise DataError("A record has this key twice. Rename or remove one.", column=name)
     return record
-
-
-def _typed(raw: RawTable) -> Table:
-    settle_names(raw)
-    if not raw.columns or not len(rows := drop_marked_rows(raw)):
-        raise DataError("The table has no data rows. Send column names and at least one row of values.")
-    index = pd.RangeIndex(1, len(rows) + 1) if rows[-1] == len(rows) else pd.Index(rows)
-    return Table(pd.DataFrame(type_columns(raw, rows), index=index, copy=False), raw.notes)

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from latentia.errors import DataError
 from latentia.tables.cells import LARGEST_EXACT, TEXT, RawTable, column_from_values
 from latentia.tables.limits import check_size
+from latentia.tables.picture_intake import BINARY, holds_picture_files
 
 SAS_EPOCH = pd.Timestamp("1960-01-01")
 SAS_UNITS = {  # by the column's display format
@@ -89,7 +90,7 @@ def _from_arrow(table: pa.Table) -> RawTable:
         chunk
         for column in table.columns
         for chunk in column.chunks
-        if pa.types.is_dictionary(chunk.type) and chunk.type.value_type in (pa.string(), pa.binary(), TEXT)
+        if pa.types.is_dictionary(chunk.type) and chunk.type.value_type in (pa.string(), pa.binary(), TEXT, BINARY)
     ]
     check_size(
         unpacked_bytes=sum(pc.sum(pc.binary_length(c.dictionary).take(c.indices), min_count=0).as_py() for c in coded)
@@ -112,7 +113,9 @@ def _simplified(name: str, column: pa.ChunkedArray, notes: list[str]) -> pa.Arra
         raise DataError(f"The type {kind} is not supported. Give one number, text or date a cell.", column=name)
     if pa.types.is_time(kind) or pa.types.is_duration(kind):
         return column_from_values(name, column.to_pylist())
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+    if holds_picture_files(column):
+        column = column.cast(BINARY)
+    elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         if getattr(kind, "tz", None):
             notes.append(f"Column {name}: times in {kind.tz} are given in UTC.")
         column = column.cast(pa.timestamp("us"), safe=False)

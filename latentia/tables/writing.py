@@ -1,5 +1,6 @@
 """Tables as the bytes of a reply, and as the bytes that the database keeps."""
 
+import base64
 import csv
 import io
 from typing import Any
@@ -58,10 +59,20 @@ def _to_arrow(cells: pd.Series) -> pa.Array:
     return pc.if_else(pc.is_finite(column), column, None) if pa.types.is_floating(column.type) else column
 
 
+def _as_text(column: pa.Array) -> pa.Array:
+    """Pictures and dates, which JSON and CSV have no types for."""
+    if pa.types.is_binary(column.type):
+        return pa.array([content and _data_url(content) for content in column.to_pylist()], TEXT)
+    return _iso_dates(column) if pa.types.is_timestamp(column.type) else column
+
+
+def _data_url(content: bytes) -> bytes:
+    kind = b"png" if content.startswith(b"\x89PNG") else b"jpeg"
+    return b"data:image/%b;base64,%b" % (kind, base64.b64encode(content))
+
+
 def _iso_dates(column: pa.Array) -> pa.Array:
-    """Dates as text, with as much of the time of day as the column uses."""
-    if not pa.types.is_timestamp(column.type):
-        return column
+    """With as much of the time of day as the column uses."""
     for coarser in (pa.date32(), pa.timestamp("s")):
         if column.cast(coarser, safe=False).cast(column.type).equals(column):
             column = column.cast(coarser)
@@ -74,7 +85,7 @@ def _json_rows(table: pa.Table) -> bytes:
     if not table.num_rows or not table.num_columns:
         return b""
     keys = [(b"," if at else b",{") + orjson.dumps(name) + b":" for at, name in enumerate(table.column_names)]
-    columns = [_iso_dates(column.chunk(0)) for column in table.columns]
+    columns = [_as_text(column.chunk(0)) for column in table.columns]
     batches = []
     for start in range(0, table.num_rows, BATCH_ROWS):
         parts = []
@@ -118,7 +129,7 @@ def _csv(table: pa.Table) -> bytes:
     csv.writer(header, lineterminator="\r\n").writerow(names)
     sink = pa.BufferOutputStream()
     sink.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
-    columns = [_defused(_iso_dates(column.combine_chunks())) for column in table.columns]
+    columns = [_defused(_as_text(column.combine_chunks())) for column in table.columns]
     options = pyarrow.csv.WriteOptions(include_header=False, batch_size=BATCH_ROWS)
     pyarrow.csv.write_csv(pa.table(columns, names=names), sink, options)
     return sink.getvalue().to_pybytes()
