@@ -1,30 +1,67 @@
-"""The dataset and the model that let the examples of the OpenAPI page run as they stand."""
+"""The datasets and the models that let the examples of the OpenAPI page run as they stand."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from fastapi.openapi.models import Example
-from sqlalchemy import Engine
+from sqlalchemy import Engine, Table
 from sqlalchemy.exc import IntegrityError
 
+from latentia.errors import NotFoundError
+from latentia.runtime import Runtime
 from latentia.store import datasets, models, records, schema
+from latentia.store.records import Record
+from worker.kinds.fit import fitted
 from worker.warmup import EXAMPLES
 
 ID = "example"
+FITTED = "example-fit"
+RIVAL = "example-rival"
+PEOPLE = "example-people"
 TABLE = (EXAMPLES / "theophylline.csv").read_text()
 SPEC = {"family": "nlme", "code": (EXAMPLES / "theophylline.model").read_text()}
+RIVAL_SPEC = SPEC | {"code": "param slope = 0.1 positive\n" + SPEC["code"].replace("sd=sigma", "sd=sigma + slope * cp")}
+FITTED_PEOPLE, HELD_OUT_PEOPLE = "ID <= 150", "ID > 150"
 
 
 def example(value: Any) -> dict[str, Example]:
-    return {"theophylline": Example(value=value)}
+    return {"example": Example(value=value)}
+
+
+def made_up_people() -> pd.DataFrame:
+    count, rng = 200, np.random.default_rng(0)
+    size, age = rng.standard_normal((2, count))
+    noise = rng.standard_normal((3, count))
+    measures = {
+        "AGE": 55 + 12 * age,
+        "HEIGHT": 170 + 8 * size + 4 * noise[0],
+        "WEIGHT": 75 + 10 * size + 6 * noise[1],
+        "CRCL": 95 + 9 * size - 14 * age + 10 * noise[2],
+    }
+    people = pd.DataFrame(measures, index=pd.RangeIndex(1, count + 1)).round(1)
+    people.insert(0, "ID", people.index.astype("str"))
+    return people
 
 
 def install(engine: Engine) -> None:
-    made = {
-        schema.datasets: datasets.pack_file(TABLE.encode(), "theophylline"),
-        schema.models: models.define(models.SPEC.validate_python(SPEC), {}),
-    }
-    for table, record in made.items():
-        # After the first start they are there already.
-        with suppress(IntegrityError):
-            records.insert(engine, table, record | {"id": ID})
+    def fit(dataset: str, spec: dict[str, Any], where: str | None = None) -> Record:
+        queued = {"dataset": dataset, "model": spec, "where": where, "seed": 1}
+        return fitted(engine, queued, models.SPEC.validate_python(spec), Runtime())
+
+    makers: list[tuple[Table, str, Callable[[], Record]]] = [
+        (schema.datasets, ID, lambda: datasets.pack_file(TABLE.encode(), "theophylline")),
+        (schema.datasets, PEOPLE, lambda: datasets.pack(made_up_people(), "made-up people", [])),
+        (schema.models, ID, lambda: models.define(models.SPEC.validate_python(SPEC), {})),
+        (schema.models, FITTED, lambda: fit(ID, SPEC)),
+        (schema.models, RIVAL, lambda: fit(ID, RIVAL_SPEC)),
+    ]
+    for table, id, make in makers:
+        try:
+            records.fetch(engine, table, id, ["id"])
+        except NotFoundError:
+            # Another API may be starting too.
+            with suppress(IntegrityError):
+                records.insert(engine, table, make() | {"id": id})

@@ -15,6 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from latentia.errors import InputError, LatentiaError
+from latentia.families import FAMILIES
 from latentia.store.problems import problem_of
 
 MEDIA_TYPE = "application/problem+json"
@@ -47,7 +48,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def on_invalid_request(request: Request, error: RequestValidationError) -> JSONResponse:
-        faults = [describe(fault, error.body) for fault in error.errors()[:MAX_FAULTS_SHOWN]]
+        faults = dict.fromkeys(describe(fault, error.body) for fault in error.errors()[:MAX_FAULTS_SHOWN])
         return reply(problem_of(InputError(" ".join(faults))))
 
     @app.exception_handler(HTTPException)
@@ -77,10 +78,24 @@ def describe(fault: Mapping[str, Any], body: Any) -> str:
         path = fields_in(path[:-1], body) + path[-1:] if fault["type"] == "missing" else fields_in(path, body)
     place = f"`{'.'.join(map(str, path))}`" if path else f"The {source}"
     if fault["type"] == "extra_forbidden":
-        return f"{place} is not a field of this request. Remove it, or check its spelling at /docs."
+        owner = f"the {family} family" if (family := family_of(fault["loc"])) else "this request"
+        return f"{place} is not a field of {owner}. Remove it, or check its spelling at /docs."
     if fault["type"] == "missing":
         return f"{place} is required."
+    if fault["type"].startswith("union_tag") and fault["ctx"]["discriminator"].startswith("'"):
+        return describe_tag(".".join([*map(str, path), fault["ctx"]["discriminator"].strip("'")]), fault["ctx"])
     return f"{place}: {fault['msg'].removeprefix('Value error, ').rstrip('.')}."
+
+
+def family_of(location: tuple[Any, ...]) -> str | None:
+    """For a fault in one of a model's own fields."""
+    return location[2] if len(location) == 4 and location[1] == "model" and location[2] in FAMILIES else None
+
+
+def describe_tag(field: str, context: Mapping[str, str]) -> str:
+    if "tag" in context:
+        return f"`{field}` cannot be {context['tag'][:60]!r}. Choose among {context['expected_tags']}."
+    return f"`{field}` is required." + (f" Choose among {', '.join(FAMILIES)}." if field == "model.family" else "")
 
 
 def fields_in(path: list[Any], value: Any) -> list[Any]:

@@ -15,6 +15,7 @@ from latentia.store import database, workers
 from latentia.store.problems import SetupError
 from latentia.store.settings import Settings
 from worker.broker import create_celery, declare_queue
+from worker.devices import require_device
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ def read_settings(data: Path) -> Settings:
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
+    require_device(settings.device)
     listener = listen(host, port)
     engine = migrate(settings)
     settings.ensure_key()
@@ -44,6 +46,7 @@ def api(settings: Settings, host: str, port: int) -> None:
 
 
 def worker(settings: Settings) -> None:
+    require_device(settings.device)
     Supervisor(settings, open_migrated(settings), listener=None).run()
 
 

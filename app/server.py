@@ -12,17 +12,17 @@ from fastapi_offline import FastAPIOffline
 from sqlalchemy import Engine
 
 from app import examples, problems
-from app.routes import datasets, fit, health, jobs, models, verbs
+from app.routes import datasets, fit, health, jobs, joins, models, reports, verbs
 from app.service import Service
 from latentia.store.problems import SetupError
 from latentia.store.settings import Settings
 from worker.broker import create_celery, wake_worker
-from worker.warmup import warm_up
+from worker.warmup import warm_up, warm_up_the_rest
 
 DESCRIPTION = """Fit, simulate and encode probabilistic models.
 
 Press **Authorize** and paste the key that `latentia key` prints. The examples then run as they stand,
-on a dataset and a model that both have the id `example`."""
+on datasets and models whose ids start with `example`."""
 log = logging.getLogger(__name__)
 
 
@@ -37,7 +37,7 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     problems.install(app)
-    for resource in (datasets, fit, jobs, models, verbs, health):
+    for resource in (datasets, joins, fit, jobs, models, verbs, reports, health):
         app.include_router(resource.router)
     return app
 
@@ -75,6 +75,7 @@ def become_ready(service: Service, server: uvicorn.Server, url: str) -> None:
     while health.why_not_ready(service):
         time.sleep(0.2)
     log.info("Ready at %s. Try it at %s/docs, with the key that `latentia key` prints.", url, url)
+    warm_up_the_rest(service.engine)
 
 
 def url_of(listener: socket.socket) -> str:

@@ -8,16 +8,18 @@ from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import Any
 
+from celery import Celery
 from sqlalchemy import Engine
 from sqlalchemy.exc import OperationalError
 
 from latentia.errors import LatentiaError
 from latentia.runtime import Runtime
-from latentia.store import jobs, workers
+from latentia.store import jobs, parts, workers
 from latentia.store.settings import Settings
-from worker.broker import WAKE, create_celery
+from worker.broker import WAKE, create_celery, wake_worker
+from worker.devices import BEST
 from worker.kinds import KINDS
-from worker.warmup import warm_up
+from worker.warmup import warm_up, warm_up_the_rest
 
 HEARTBEAT_SECONDS = 0.25
 log = logging.getLogger(__name__)
@@ -29,7 +31,7 @@ def run_worker(settings: Settings, engine: Engine, name: str) -> None:
     @celery.task(name=WAKE)
     def run_waiting_jobs() -> None:
         while claim := jobs.claim(engine, name, settings.lease_seconds):
-            Attempt(settings, engine, claim).run()
+            Attempt(settings, engine, celery, claim).run()
 
     warm_up()
     # The solo pool, because forking is unsafe with CUDA and OpenMP. The bare controller leaves signals and
@@ -43,17 +45,21 @@ def run_worker(settings: Settings, engine: Engine, name: str) -> None:
         without_mingle=True,
     )
     workers.register(engine, name)
+    threading.Thread(target=warm_up_the_rest, args=(engine,), daemon=True).start()
     controller.start()
 
 
 class Attempt:
-    def __init__(self, settings: Settings, engine: Engine, claim: jobs.Claim) -> None:
+    def __init__(self, settings: Settings, engine: Engine, celery: Celery, claim: jobs.Claim) -> None:
         self.engine = engine
+        self.celery = celery
         self.claim = claim
         self.lease_seconds = settings.lease_seconds
         self.progress: dict[str, Any] = {}
         sharing = max(1, workers.count_busy_here(engine, settings.lease_seconds))
-        self.runtime = Runtime(threads=max(1, settings.cores // sharing), device=settings.device, on_progress=self.note)
+        # A network's digits depend on its threads, and a job's result must not depend on how its parts were shared.
+        threads = 1 if claim.parent else max(1, settings.cores // sharing)
+        self.runtime = Runtime(threads=threads, device=settings.device or BEST, on_progress=self.note)
 
     def note(self, progress: dict[str, Any]) -> None:
         """Only the heartbeat writes progress, so that reporting it never holds up the computation."""
@@ -63,8 +69,7 @@ class Attempt:
         start = time.perf_counter()
         with self.heartbeat():
             try:
-                outcome = resolve_name(KINDS[self.claim.kind])(self.engine, self.claim.request, self.runtime)
-                ending = "succeeded" if jobs.succeed(self.engine, self.claim, outcome, self.progress) else "was dropped"
+                ending = self.commit(resolve_name(KINDS[self.claim.kind])(self.engine, self.claim, self.runtime))
             except OperationalError:
                 # The database's fault, not the job's: its lease will run out, and it will be tried again.
                 raise
@@ -73,6 +78,15 @@ class Attempt:
                     log.exception("Job %s met an unexpected error", self.claim.id)
                 ending = "failed" if jobs.fail(self.engine, self.claim, error) else "was dropped"
         log.info("Job %s (%s) %s after %.3f s", self.claim.id, self.claim.kind, ending, time.perf_counter() - start)
+
+    def commit(self, outcome: jobs.Outcome | parts.Split) -> str:
+        if isinstance(outcome, jobs.Outcome):
+            return "succeeded" if jobs.succeed(self.engine, self.claim, outcome, self.progress) else "was dropped"
+        if not parts.split(self.engine, self.claim, outcome, self.progress):
+            return "was dropped"
+        for _ in range(min(len(outcome.requests), workers.count_idle(self.engine, self.lease_seconds))):
+            wake_worker(self.celery)
+        return f"was split into {len(outcome.requests)}"
 
     @contextmanager
     def heartbeat(self) -> Iterator[None]:

@@ -4,11 +4,13 @@ import time
 
 from sqlalchemy import Engine
 
-from latentia.store import jobs, workers
+from latentia.store import jobs, parts, workers
 from latentia.store.settings import Settings
 from worker.broker import create_celery, wake_worker
 
 STRAY_GRACE_SECONDS = 3
+# Long enough for a short part to end by itself, so that its work is not thrown away.
+MAKE_WAY_SECONDS = 1
 
 
 class Sweep:
@@ -24,7 +26,8 @@ class Sweep:
             workers.vouch_for(self.engine, living_workers)
             self.vouched_at = time.monotonic()
         jobs.requeue_expired(self.engine)
-        if queued := jobs.count_queued(self.engine):
+        if queued := jobs.count_claimable(self.engine):
+            parts.make_way(self.engine, time.time() - MAKE_WAY_SECONDS, self.lease_seconds)
             for _ in range(min(queued, workers.count_idle(self.engine, self.lease_seconds))):
                 wake_worker(self.celery)
 

@@ -4,7 +4,7 @@ from fastapi import Body, Response
 
 from app import examples
 from app.access import guarded_router
-from app.routes.jobs import Job, Prefer, start_job
+from app.routes.jobs import STARTS_A_JOB, Prefer, start_job
 from app.service import CurrentService
 from worker.kinds.fit import FitRequest, prepare
 
@@ -13,7 +13,7 @@ router = guarded_router("fit")
 EXAMPLE = examples.example({"dataset": examples.ID, "model": examples.SPEC})
 
 
-@router.post("/fit", status_code=202, response_model=Job, responses={200: {"model": Job, "description": "It ended"}})
+@router.post("/fit", **STARTS_A_JOB)
 async def fit_model(
     request: Annotated[FitRequest, Body(openapi_examples=EXAMPLE)], service: CurrentService, prefer: Prefer = ""
 ) -> Response:

@@ -19,7 +19,7 @@ from app.problems import Problem
 from app.routes.paging import Page, PagingQuery
 from app.service import CurrentService, Service
 from latentia.errors import NotFoundError
-from latentia.store import jobs, records, schema
+from latentia.store import jobs, parts, records, schema
 from latentia.store.problems import ConflictError
 from latentia.store.records import Record
 from worker.broker import wake_worker
@@ -46,7 +46,15 @@ class Job(BaseModel):
     finished_at: datetime | None = None
     model: str | None = Field(None, description="The id of the model that it made.")
     dataset: str | None = Field(None, description="The id of the dataset that it made.")
+    report: dict[str, Any] | None = Field(None, description="What `assess` or `bootstrap` found.")
     error: Problem | None = None
+
+
+STARTS_A_JOB: dict[str, Any] = {
+    "status_code": 202,
+    "response_model": Job,
+    "responses": {200: {"model": Job, "description": "It ended"}},
+}
 
 
 async def start_job(service: Service, prepare: Callable[[], jobs.Order], prefer: str) -> Response:
@@ -83,7 +91,10 @@ async def changes(service: Service, job: Job, seconds: float = math.inf) -> Asyn
 
 
 def read_job(id: str, service: CurrentService) -> Job:
-    return Job(**records.fetch(service.engine, schema.jobs, id))
+    record = records.fetch(service.engine, schema.jobs, id)
+    if record["parent"] is not None:
+        raise NotFoundError(f"{id} is a part of the job {record['parent']}. Ask for that.")
+    return Job(**parts.with_their_progress(service.engine, record))
 
 
 NamedJob = Annotated[Job, Depends(read_job)]
@@ -91,7 +102,8 @@ NamedJob = Annotated[Job, Depends(read_job)]
 
 @router.get("/jobs", response_model=Page[Job])
 def list_jobs(paging: PagingQuery, service: CurrentService) -> Record:
-    return records.page(service.engine, schema.jobs, paging.offset, paging.limit)
+    page = records.page(service.engine, schema.jobs, paging.offset, paging.limit, schema.jobs.c.parent.is_(None))
+    return page | {"items": [parts.with_their_progress(service.engine, job) for job in page["items"]]}
 
 
 @router.get("/jobs/{id}")

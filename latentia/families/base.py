@@ -1,15 +1,18 @@
 """The one protocol behind every family."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import pandas as pd
 from numpy.typing import NDArray
 
 from latentia.errors import InputError
-from latentia.families.options import VERB_OPTIONS, Options
+from latentia.families.options import VERB_OPTIONS, EncodeOptions, Options
 from latentia.runtime import Runtime
+
+# The verbs that give a report and not a table, each with the method that shows that a family has it.
+REPORT_METHODS = {"assess": "assess", "bootstrap": "bootstrap_report"}
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Model(ABC):
 
     spec: Any
     summary: dict[str, Any]
-    # The options that each verb understands, besides `seed`. Any other is refused.
+    # The options that each verb understands, besides `seed` and `clustering`. Any other is refused.
     accepts: ClassVar[dict[str, set[str]]]
 
     @classmethod
@@ -81,14 +84,36 @@ class Model(ABC):
 
     @property
     def verbs(self) -> list[str]:
-        return [verb for verb in VERB_OPTIONS if hasattr(self, verb)]
+        methods = {verb: verb for verb in VERB_OPTIONS} | REPORT_METHODS
+        return [verb for verb, method in methods.items() if hasattr(self, method)]
+
+    def require_verb(self, verb: str) -> None:
+        if verb not in self.verbs:
+            raise InputError(f"This {self.spec.family} model cannot {verb}. Its verbs are {', '.join(self.verbs)}.")
 
     def run(self, verb: str, data: pd.DataFrame | None, options: Options, runtime: Runtime) -> Result:
-        if verb not in self.verbs:
-            raise InputError(f"A {self.spec.family} model cannot {verb}. Its verbs are {', '.join(self.verbs)}.")
-        if unknown := sorted(options.model_dump(exclude_defaults=True).keys() - self.accepts[verb] - {"seed"}):
-            known = ", ".join(sorted({"seed", *self.accepts[verb]}))
+        self.require_verb(verb)
+        accepted = {"seed", *self.accepts[verb], *(["clustering"] if verb == "encode" else [])}
+        if unknown := sorted(options.model_dump(exclude_defaults=True).keys() - accepted):
+            known = ", ".join(sorted(accepted))
             raise InputError(
                 f"`{unknown[0]}` does not apply to {verb} with this {self.spec.family} model. Use {known}."
             )
-        return getattr(self, verb)(data, options, runtime)
+        result = getattr(self, verb)(data, options, runtime)
+        return _clustered(result, options) if isinstance(options, EncodeOptions) else result
+
+
+def _clustered(result: Result, options: EncodeOptions) -> Result:
+    if options.clustering is None:
+        return result
+    # Here, since scikit-learn takes a second to load.
+    from latentia.checks.clustering import cluster_embedding
+
+    embedding = result.table[result.facts["embedding"]].to_numpy(float)
+    labels = cluster_embedding(embedding, options.clustering, options.drawn_seed)
+    # A mixture has a `cluster` of its own.
+    column = "cluster"
+    while column in result.table:
+        column = f"{options.clustering.method}_{column}"
+    facts = result.facts | {"clusters": int(labels.max()), "cluster_column": column}
+    return replace(result, table=result.table.assign(**{column: labels}), facts=facts)

@@ -3,9 +3,23 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Engine, delete, func, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Double,
+    Engine,
+    Executable,
+    bindparam,
+    case,
+    delete,
+    exists,
+    func,
+    select,
+    update,
+)
 from sqlalchemy.exc import IntegrityError
 
 from latentia.errors import NotFoundError
@@ -36,6 +50,8 @@ class Outcome:
 
     model: Record | None = None
     dataset: Record | None = None
+    report: Record | None = None
+    attachment: bytes | None = None  # what a part hands to its job, beside its report
 
 
 @dataclass(frozen=True)
@@ -44,14 +60,27 @@ class Claim:
     attempt: int
     kind: str
     request: dict[str, Any]
+    parent: str | None
 
     @property
     def still_held(self) -> ColumnElement[bool]:
-        return (jobs.c.id == self.id) & (jobs.c.attempt == self.attempt) & (jobs.c.status == "running")
+        is_running = (jobs.c.status == "running") & jobs.c.worker.is_not(None)
+        return (jobs.c.id == self.id) & (jobs.c.attempt == self.attempt) & is_running
+
+
+def is_claimable() -> ColumnElement[bool]:
+    """Queued, or done with waiting for its parts."""
+    part = jobs.alias("part")
+    waits = exists().where(part.c.parent == jobs.c.id, part.c.status.in_(UNFINISHED))
+    return jobs.c.status.in_(UNFINISHED) & jobs.c.worker.is_(None) & ~waits
+
+
+def new_job(kind: str, request: Record) -> Record:
+    return records.new(kind=kind, status="queued", number=0, attempt=0, lost_attempts=0, progress={}, request=request)
 
 
 def submit(engine: Engine, order: Order) -> Record:
-    job = records.new(kind=order.kind, status="queued", attempt=0, lost_attempts=0, progress={}, request=order.request)
+    job = new_job(order.kind, order.request)
     inputs: list[Record] = [{"dataset": id} for id in order.datasets] + [{"model": id} for id in order.models]
     try:
         with engine.begin() as connection:
@@ -66,19 +95,27 @@ def submit(engine: Engine, order: Order) -> Record:
 
 
 def claim(engine: Engine, worker: str, lease_seconds: float) -> Claim | None:
-    """Take the job that has waited longest."""
-    oldest = select(jobs.c.id).where(jobs.c.status == "queued").order_by(jobs.c.created_at).limit(1)
-    take = (
-        update(jobs)
-        .where(jobs.c.id == oldest.with_for_update(skip_locked=True).scalar_subquery())
-        .values(status="running", attempt=jobs.c.attempt + 1, worker=worker, started_at=time.time())
-        .values(lease_ends_at=now(engine) + lease_seconds)
-        .returning(jobs.c.id, jobs.c.attempt, jobs.c.kind, jobs.c.request)
-    )
+    """Take the whole job that has waited longest, or else a part of the job that is least far on."""
     with engine.begin() as connection:
-        row = connection.execute(take).first()
+        row = connection.execute(taking(engine), {"name": worker, "time": time.time(), "lease": lease_seconds}).first()
         connection.execute(update(workers).where(workers.c.name == worker).values(job=row.id if row else None))
     return Claim(*row) if row else None
+
+
+@cache
+def taking(engine: Engine) -> Executable:
+    """Built once, since that takes longer than running it."""
+    first = select(jobs.c.id).where(is_claimable()).order_by(jobs.c.number, jobs.c.created_at).limit(1)
+    # Going on after its parts is not a new attempt.
+    is_new = jobs.c.status == "queued"
+    return (
+        update(jobs)
+        .where(jobs.c.id == first.with_for_update(skip_locked=True).scalar_subquery())
+        .values(status="running", worker=bindparam("name"), lease_ends_at=now(engine) + bindparam("lease"))
+        .values(attempt=jobs.c.attempt + case((is_new, 1), else_=0))
+        .values(started_at=case((is_new, bindparam("time", type_=Double)), else_=jobs.c.started_at))
+        .returning(jobs.c.id, jobs.c.attempt, jobs.c.kind, jobs.c.request, jobs.c.parent)
+    )
 
 
 def renew(engine: Engine, claim: Claim, lease_seconds: float, progress: Record) -> bool:
@@ -91,8 +128,9 @@ def renew(engine: Engine, claim: Claim, lease_seconds: float, progress: Record) 
 def succeed(engine: Engine, claim: Claim, outcome: Outcome, progress: Record) -> bool:
     made = {table: record for table, record in ((datasets, outcome.dataset), (models, outcome.model)) if record}
     ids = {records.noun(table): record["id"] for table, record in made.items()}
+    kept = {"progress": progress, "report": outcome.report, "attachment": outcome.attachment}
     with engine.begin() as connection:
-        if not end(connection, claim.still_held, status="succeeded", progress=progress, **ids):
+        if not end(connection, claim.still_held, status="succeeded", **kept, **ids):
             return False
         for table, record in made.items():
             connection.execute(table.insert(), record)
@@ -114,6 +152,8 @@ def end(connection: Connection, which: ColumnElement[bool], **values: Any) -> bo
     ending = update(jobs).where(which).values(finished_at=time.time(), **values).returning(jobs.c.id)
     if ended := connection.scalars(ending).all():
         connection.execute(delete(job_inputs).where(job_inputs.c.job.in_(ended)))
+        # Its parts go with it, and any that is running is stopped as if by a cancel.
+        connection.execute(delete(jobs).where(jobs.c.parent.in_(ended)))
     return bool(ended)
 
 
@@ -136,6 +176,6 @@ def requeue_expired(engine: Engine) -> None:
         requeue(connection, jobs.c.lease_ends_at < now(engine), lost=True)
 
 
-def count_queued(engine: Engine) -> int:
+def count_claimable(engine: Engine) -> int:
     with engine.connect() as connection:
-        return connection.execute(select(func.count()).where(jobs.c.status == "queued")).scalar_one()
+        return connection.execute(select(func.count()).select_from(jobs).where(is_claimable())).scalar_one()

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import threading
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.metadata import version
@@ -17,12 +18,16 @@ from latentia.families import family
 from latentia.families.base import Artifact, Model
 from latentia.families.specs import Spec
 from latentia.store import records, schema
+from latentia.store.database import to_json
 from latentia.store.problems import ConflictError
 from latentia.store.records import Record
+from latentia.tables.scans import Window
 
 FORMAT_VERSION = 1
 LOADED_MODELS = 64
 SPEC: TypeAdapter[Spec] = TypeAdapter(Spec)
+# Threads that import one large library by different doors can each be handed half a module.
+IMPORTING = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,13 @@ class StoredModel:
     model: Model
     dataset: str | None
     where: str | None
+    windows: dict[str, Window]  # of the scans that it was fitted to
+
+
+@cache
+def model_class(name: str) -> type[Model]:
+    with IMPORTING:
+        return family(name)
 
 
 @cache
@@ -42,10 +54,10 @@ def software_versions() -> dict[str, str]:
 
 def define(spec: Spec, values: dict[str, float]) -> Record:
     """Pack a model at given values."""
-    model_class = family(spec.family)
-    if not hasattr(model_class, "define"):
+    chosen = model_class(spec.family)
+    if not hasattr(chosen, "define"):
         raise InputError(f"A {spec.family} model has no values until it is fitted. Use POST /v1/fit.")
-    return pack(model_class.define(spec, values))
+    return pack(chosen.define(spec, values))
 
 
 def pack(model: Model, dataset: str | None = None, **provenance: Any) -> Record:
@@ -61,13 +73,27 @@ def pack(model: Model, dataset: str | None = None, **provenance: Any) -> Record:
     )
 
 
+def to_bytes(record: Record) -> bytes:
+    """A packed model, for a part to hand over. JSON holds no NUL, which can therefore end it."""
+    return to_json(record | {"arrays": None}).encode() + b"\0" + record["arrays"]
+
+
+def from_bytes(content: bytes) -> Record:
+    fields, _, arrays = content.partition(b"\0")
+    return json.loads(fields) | {"arrays": arrays} | records.new()
+
+
 def pack_artifact(artifact: Artifact) -> Record:
     return {
         "format_version": FORMAT_VERSION,
-        # Python's own dialect of JSON, in which an infinite bound or a NaN comes back as it went in.
-        "state": json.dumps(artifact.state, default=lambda number: number.tolist()),
+        "state": exact_json(artifact.state),
         "arrays": safetensors.numpy.save({name: np.asarray(a, order="C") for name, a in artifact.arrays.items()}),
     }
+
+
+def exact_json(value: Any) -> str:
+    """Python's own dialect of JSON, in which an infinite bound or a NaN comes back as it went in."""
+    return json.dumps(value, default=lambda number: number.tolist())
 
 
 def unpack_artifact(record: Record) -> Artifact:
@@ -89,5 +115,6 @@ def load(engine: Engine, id: str) -> StoredModel:
 def load_cached(engine: Engine, id: str) -> StoredModel:
     record = records.fetch(engine, schema.models, id, schema.models.c.keys())
     artifact = unpack_artifact(record)
-    model = family(record["family"]).from_artifact(SPEC.validate_python(record["spec"]), artifact)
-    return StoredModel(model, record["dataset"], record["provenance"].get("where"))
+    model = model_class(record["family"]).from_artifact(SPEC.validate_python(record["spec"]), artifact)
+    provenance = record["provenance"]
+    return StoredModel(model, record["dataset"], provenance.get("where"), provenance.get("scan_windows", {}))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import Column, Engine, Table, delete, func, select
+from sqlalchemy import Column, ColumnElement, Engine, Table, delete, func, select
 from sqlalchemy.exc import IntegrityError
 
 from latentia.errors import NotFoundError
@@ -13,7 +13,7 @@ from latentia.store import schema
 from latentia.store.problems import ConflictError
 
 Record = dict[str, Any]
-BULKY_COLUMNS = {"content", "state", "arrays", "request"}
+BULKY_COLUMNS = {"content", "state", "arrays", "request", "attachment"}
 
 
 def new(**fields: Any) -> Record:
@@ -36,11 +36,11 @@ def fetch(engine: Engine, table: Table, id: str, columns: Iterable[str] = ()) ->
     raise NotFoundError(f"There is no {noun(table)} {id[:80]!r}. GET /v1/{table.name} lists those that exist.")
 
 
-def page(engine: Engine, table: Table, offset: int, limit: int) -> Record:
-    newest_first = select(*light_columns(table)).order_by(table.c.created_at.desc(), table.c.id)
+def page(engine: Engine, table: Table, offset: int, limit: int, *conditions: ColumnElement[bool]) -> Record:
+    newest_first = select(*light_columns(table)).where(*conditions).order_by(table.c.created_at.desc(), table.c.id)
     with engine.connect() as connection:
         items = [row._asdict() for row in connection.execute(newest_first.offset(offset).limit(limit))]
-        return {"items": items, "total": connection.scalar(select(func.count()).select_from(table))}
+        return {"items": items, "total": connection.scalar(select(func.count()).select_from(table).where(*conditions))}
 
 
 def remove(engine: Engine, table: Table, id: str) -> None:

@@ -1,6 +1,19 @@
 """The tables. A change here needs a new file in `migrations/versions`. Times are seconds since 1970."""
 
-from sqlalchemy import JSON, BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
 
 metadata = MetaData()
 
@@ -15,6 +28,9 @@ datasets = Table(
     Column("columns", JSON, nullable=False),
     Column("notes", JSON, nullable=False),
     Column("sha256", Text, nullable=False),
+    # Whether it came as a table that no population model could use.
+    Column("is_plain", Boolean, nullable=False, index=True),
+    Column("origin", JSON, nullable=False),
     Column("content", LargeBinary, nullable=False),
 )
 
@@ -44,6 +60,9 @@ jobs = Table(
     Column("finished_at", Double),
     Column("kind", Text, nullable=False),
     Column("status", Text, nullable=False),
+    # For a part of another job: that job, and the part's place from 1. The number of a whole job is 0.
+    Column("parent", ForeignKey("jobs.id"), index=True),
+    Column("number", Integer, nullable=False),
     Column("attempt", Integer, nullable=False),
     Column("lost_attempts", Integer, nullable=False),
     Column("worker", Text),
@@ -52,7 +71,9 @@ jobs = Table(
     Column("dataset", Text),
     Column("progress", JSON, nullable=False),
     Column("error", JSON),
+    Column("report", JSON),
     Column("request", JSON, nullable=False),
+    Column("attachment", LargeBinary),
     Index("ix_jobs_status_created_at", "status", "created_at"),
 )
 

@@ -1,6 +1,5 @@
 """A ZIP of picture files, described by a manifest or by the folders that they are in."""
 
-import os
 import posixpath
 import re
 import unicodedata
@@ -75,8 +74,8 @@ def _members(archive: ZipFile) -> dict[str, ZipInfo]:
 
 
 def _unwrapped(paths: list[str]) -> list[str]:
-    start = os.path.commonprefix(paths).rfind("/") + 1
-    return [path[start:] for path in paths]
+    wrapper = posixpath.commonpath([posixpath.dirname(path) for path in paths] or [""])
+    return [path.removeprefix(f"{wrapper}/") for path in paths]
 
 
 def _manifest(tables: list[str]) -> str | None:

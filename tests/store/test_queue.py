@@ -137,4 +137,4 @@ def test_a_dataset_is_kept_until_its_job_ends(engine):
 def test_nothing_is_stored_when_an_input_has_gone(engine):
     with pytest.raises(NotFoundError):
         submit(engine, models=["gone"], new_dataset=table())
-    assert (jobs.count_queued(engine), count_datasets(engine)) == (0, 0)
+    assert (jobs.count_claimable(engine), count_datasets(engine)) == (0, 0)

@@ -1,5 +1,7 @@
 """What requests have in common: the rows that they name, and a seed."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
@@ -7,10 +9,14 @@ import pandas as pd
 from pydantic import Field, model_validator
 from sqlalchemy import Engine
 
+from latentia.errors import CancelledError, InputError
 from latentia.families.specs import Strict
 from latentia.language.filters import select_rows
+from latentia.runtime import Runtime
 from latentia.store import datasets
-from latentia.tables.reading import Table, table_from_records
+from latentia.store.models import StoredModel
+from latentia.tables.reading import table_from_records
+from latentia.tables.table import Table
 
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^\P{Cc}*$")]
 
@@ -44,3 +50,23 @@ def select(frame: pd.DataFrame, *conditions: str | None) -> Selection:
         if condition is not None:
             kept = select_rows(kept, condition)
     return Selection(kept, {"rows_used": len(kept), "rows_dropped": len(frame) - len(kept)})
+
+
+def training_rows(engine: Engine, stored: StoredModel) -> pd.DataFrame:
+    if stored.dataset is None:
+        raise InputError("This model was not fitted, so it has no data of its own. Fit it with POST /v1/fit first.")
+    return select(datasets.load(engine, stored.dataset), stored.where).frame
+
+
+def count_shared_rows(engine: Engine, ids: tuple[str, str], frames: tuple[pd.DataFrame, pd.DataFrame]) -> int:
+    """How many rows two selections have in common, by being from one dataset or from two uploads of one file."""
+    is_one_file = datasets.sha256_of(engine, ids[0]) == datasets.sha256_of(engine, ids[1])
+    return len(frames[0].index.intersection(frames[1].index)) if is_one_file else 0
+
+
+def rehearse(work: Callable[[Runtime], object]) -> None:
+    """A verb checks its input before it computes, so a run that is cancelled from the start is that check alone."""
+    rehearsal = Runtime()
+    rehearsal.cancel()
+    with suppress(CancelledError):
+        work(rehearsal)

@@ -1,21 +1,29 @@
 """Run one of a model's verbs: directly for the API, or as a job that saves the table as a dataset."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pydantic import Field, create_model
 from sqlalchemy import Engine
 
-from latentia.errors import CancelledError, InputError
+from latentia.errors import InputError
 from latentia.families.base import Result
-from latentia.families.options import VERB_OPTIONS, Seed, seed_or_draw
+from latentia.families.options import VERB_OPTIONS, Options, Seed, SimulateOptions, seed_or_draw
+from latentia.families.trial_options import Covariates
 from latentia.runtime import Runtime
 from latentia.store import datasets, models
 from latentia.store.database import to_json
-from latentia.store.jobs import Order, Outcome
-from worker.kinds.inputs import DataRequest, Name, select
+from latentia.store.jobs import Claim, Order, Outcome
+from latentia.store.models import StoredModel
+from latentia.tables import scans
+from latentia.tables.columns import find_column
+from latentia.tables.table import Table
+from worker.devices import on_cpu
+from worker.kinds.inputs import DataRequest, Name, Selection, rehearse, select
+
+GENERATIVE_FAMILIES = ("ppca", "gmm", "vae", "gan")
 
 
 class VerbRequest(DataRequest):
@@ -25,47 +33,107 @@ class VerbRequest(DataRequest):
 
 def request_type(verb: str) -> type[VerbRequest]:
     bases: tuple[Any, ...] = (VERB_OPTIONS[verb], VerbRequest)
-    return create_model(f"{verb.title()}Request", __base__=bases)
+    return create_model(f"{verb.title().replace('_', '')}Request", __base__=bases)
 
 
 REQUESTS = {verb: request_type(verb) for verb in VERB_OPTIONS}
 
 
 def answer(engine: Engine, model_id: str, verb: str, request: VerbRequest, runtime: Runtime) -> Result:
+    return answer_with_data(engine, model_id, verb, request, runtime)[0]
+
+
+def answer_with_data(
+    engine: Engine, model_id: str, verb: str, request: VerbRequest, runtime: Runtime
+) -> tuple[Result, pd.DataFrame | None]:
     stored = models.load(engine, model_id)
-    if table := request.read(engine):
-        selection = select(table.frame, request.where)
-    elif stored.dataset is not None:
-        selection = select(datasets.load(engine, stored.dataset), stored.where, request.where)
-    elif request.where is not None:
-        raise InputError("`where` has nothing to filter, as this model was not fitted. Give `dataset` or `rows`.")
-    else:
-        selection = None
     given = request.model_dump(exclude=set(VerbRequest.model_fields), exclude_unset=True)
     options = VERB_OPTIONS[verb](**given, seed=seed_or_draw(request.seed))
-    result = stored.model.run(verb, selection.frame if selection else None, options, runtime)
+    table = named_table(engine, request, options, runtime)
+    selection = selected_rows(engine, stored, table, request.where)
+    data = scans.in_windows(selection.frame, stored.windows if table else {}) if selection else None
+    result = stored.model.run(verb, data, options, runtime)
     runtime.require_room_for(len(result.table))
     facts: dict[str, Any] = {"seed": options.seed, **(selection.counts if selection else {})}
     if table and table.notes:
         facts["notes"] = table.notes
-    return replace(result, facts=facts | result.facts)
+    return replace(result, facts=facts | result.facts), data
+
+
+def selected_rows(engine: Engine, stored: StoredModel, table: Table | None, where: str | None) -> Selection | None:
+    if table:
+        return select(table.frame, where)
+    if stored.dataset is not None:
+        return select(datasets.load(engine, stored.dataset), stored.where, where)
+    if where is not None:
+        raise InputError("`where` has nothing to filter, as this model was not fitted. Give `dataset` or `rows`.")
+    return None
+
+
+def covariates_of(request: object) -> Covariates:
+    return (request.covariates if isinstance(request, SimulateOptions) else None) or Covariates()
+
+
+def named_table(engine: Engine, request: VerbRequest, options: Options, runtime: Runtime) -> Table | None:
+    """The request's own data, or the people that a new trial draws its covariates from."""
+    source = covariates_of(options)
+    if source.dataset is None and source.model is None:
+        return request.read(engine)
+    if request.dataset is not None or request.rows is not None:
+        raise InputError("`covariates` already names the data to draw from. Remove `dataset` or `rows` beside it.")
+    if source.model is None:
+        return DataRequest.model_validate({"dataset": source.dataset}).read(engine)
+    if request.where is not None:
+        raise InputError("`where` cannot filter `covariates.model`. Simulate from it with `save_as`, and filter that.")
+    if not isinstance(options, SimulateOptions) or options.n is None:
+        raise InputError("`covariates.model` makes new subjects. Say how many with `n`.")
+    return Table(made_up_people(engine, source.model, options.n * options.replicates, options.drawn_seed, runtime), [])
+
+
+def made_up_people(engine: Engine, model_id: str, count: int, seed: int, runtime: Runtime) -> pd.DataFrame:
+    stored = models.load(engine, model_id)
+    if stored.model.spec.family not in GENERATIVE_FAMILIES:
+        raise InputError(
+            f"`covariates.model` is of the family {stored.model.spec.family}, which cannot make up people. "
+            f"Name a model of one of {', '.join(GENERATIVE_FAMILIES)}."
+        )
+    runtime.require_room_for(count)
+    # With the trial's own seed, a subject's covariates and latents could be made from the same random numbers.
+    own_seed = int(np.random.SeedSequence(seed, spawn_key=[1]).generate_state(1)[0])
+    training = selected_rows(engine, stored, None, None)
+    # The trial checks these rows, so they are made even in a rehearsal.
+    uncancelled = replace(runtime, cancel_flag=np.zeros(1, np.uint8)) if runtime.cancel_flag[0] else runtime
+    options = SimulateOptions(n=count, seed=own_seed)
+    return numbered(stored.model.run("simulate", training.frame if training else None, options, uncancelled).table)
+
+
+def numbered(table: pd.DataFrame) -> pd.DataFrame:
+    return table.set_axis(pd.RangeIndex(1, len(table) + 1))
 
 
 def prepare(engine: Engine, model_id: str, verb: str, request: VerbRequest) -> Order:
-    # A verb checks its input before it computes, so a run that is cancelled from the start is that check alone.
-    rehearsal = Runtime()
-    rehearsal.cancel()
-    with suppress(CancelledError):
-        answer(engine, model_id, verb, request, rehearsal)
+    rehearse(lambda runtime: answer(engine, model_id, verb, request, runtime))
     body = request.model_dump(mode="json", exclude_unset=True)
     queued = {"model": model_id, "verb": verb, "body": body, "seed": seed_or_draw(request.seed)}
-    return Order("verb", queued, datasets=[request.dataset] if request.dataset else [], models=[model_id])
+    source = covariates_of(request)
+    reads = [id for id in (request.dataset, source.dataset) if id]
+    return Order("verb", queued, datasets=reads, models=[id for id in (model_id, source.model) if id])
 
 
-def run(engine: Engine, queued: dict[str, Any], runtime: Runtime) -> Outcome:
-    model_id, verb = queued["model"], queued["verb"]
-    request = REQUESTS[verb].model_validate(queued["body"] | {"seed": queued["seed"]})
-    result = answer(engine, model_id, verb, request, runtime)
+def run(engine: Engine, claim: Claim, runtime: Runtime) -> Outcome:
+    model_id, verb = claim.request["model"], claim.request["verb"]
+    request = REQUESTS[verb].model_validate(claim.request["body"] | {"seed": claim.request["seed"]})
+    result, data = answer_with_data(engine, model_id, verb, request, on_cpu(runtime))
     notes = [f"Made by {verb} with model {model_id}.", *(f"{fact}: {to_json(v)}" for fact, v in result.facts.items())]
-    numbered = result.table.set_axis(pd.RangeIndex(1, len(result.table) + 1))
-    return Outcome(dataset=datasets.pack(numbered, request.save_as, notes))
+    origin = origin_of(result, models.load(engine, model_id), request, data)
+    return Outcome(dataset=datasets.pack(numbered(result.table), request.save_as, notes, origin))
+
+
+def origin_of(result: Result, stored: StoredModel, request: VerbRequest, data: pd.DataFrame | None) -> datasets.Origin:
+    rows_of = None if request.rows is not None else request.dataset or stored.dataset
+    if data is None or "embedding" not in result.facts:
+        return datasets.Origin(rows_of)
+    found = (find_column(data, name) for name in stored.model.columns)
+    sources = [column for column in found if column is not None and data[column].notna().any()]
+    computed = [name for name in result.table if name not in ("row", "ID") and name not in getattr(request, "keep", ())]
+    return datasets.Origin(rows_of, dict.fromkeys(map(str, computed), sources))

@@ -1,7 +1,7 @@
 """Datasets, models, jobs and workers."""
 
 from alembic import op
-from sqlalchemy import JSON, BigInteger, Column, Double, ForeignKey, Integer, LargeBinary, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, ForeignKey, Integer, LargeBinary, Text
 
 revision = "1"
 down_revision = None
@@ -17,6 +17,8 @@ def upgrade() -> None:
         Column("columns", JSON, nullable=False),
         Column("notes", JSON, nullable=False),
         Column("sha256", Text, nullable=False),
+        Column("is_plain", Boolean, nullable=False, index=True),
+        Column("origin", JSON, nullable=False),
         Column("content", LargeBinary, nullable=False),
     )
     op.create_table(
@@ -42,6 +44,8 @@ def upgrade() -> None:
         Column("finished_at", Double),
         Column("kind", Text, nullable=False),
         Column("status", Text, nullable=False),
+        Column("parent", Text, ForeignKey("jobs.id"), index=True),
+        Column("number", Integer, nullable=False),
         Column("attempt", Integer, nullable=False),
         Column("lost_attempts", Integer, nullable=False),
         Column("worker", Text),
@@ -50,7 +54,9 @@ def upgrade() -> None:
         Column("dataset", Text),
         Column("progress", JSON, nullable=False),
         Column("error", JSON),
+        Column("report", JSON),
         Column("request", JSON, nullable=False),
+        Column("attachment", LargeBinary),
     )
     op.create_table(
         "job_inputs",

@@ -1,0 +1,38 @@
+"""The verbs that run as a job and leave a `report` on it."""
+
+from typing import Annotated
+
+from fastapi import Body, Path, Response
+
+from app import examples
+from app.access import guarded_router
+from app.routes.jobs import STARTS_A_JOB, Prefer, start_job
+from app.service import CurrentService
+from worker.kinds import assess, bootstrap
+
+router = guarded_router("verbs")
+
+HELD_OUT = examples.example({"dataset": examples.PEOPLE, "where": examples.HELD_OUT_PEOPLE, "seed": 1})
+RESAMPLES = examples.example({"samples": 20, "seed": 1})
+
+
+@router.post("/models/{id}/assess", **STARTS_A_JOB)
+async def assess_model(
+    id: Annotated[str, Path(openapi_examples=examples.example(examples.PEOPLE))],
+    request: Annotated[assess.AssessRequest, Body(openapi_examples=HELD_OUT)],
+    service: CurrentService,
+    prefer: Prefer = "",
+) -> Response:
+    """Score predictions, or the realism and privacy of synthetic data, on rows that the model was not fitted to."""
+    return await start_job(service, lambda: assess.prepare(service.engine, id, request), prefer)
+
+
+@router.post("/models/{id}/bootstrap", **STARTS_A_JOB)
+async def bootstrap_model(
+    id: Annotated[str, Path(openapi_examples=examples.example(examples.FITTED))],
+    request: Annotated[bootstrap.BootstrapRequest, Body(openapi_examples=RESAMPLES)],
+    service: CurrentService,
+    prefer: Prefer = "",
+) -> Response:
+    """Refit a population model to resamples of its subjects, on all the workers."""
+    return await start_job(service, lambda: bootstrap.prepare(service.engine, id, request), prefer)

@@ -1,0 +1,38 @@
+"""Where workers train networks. Only torch can tell what is there, and it is loaded no sooner than it must be."""
+
+from dataclasses import replace
+
+from latentia.families.specs import Spec
+from latentia.families.specs.network import NetworkSpec
+from latentia.runtime import Runtime
+from latentia.store.problems import SetupError
+
+BEST = "best"
+
+
+def count_gpus() -> int:
+    import torch
+
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def require_device(device: str | None) -> None:
+    if device not in (None, "cpu") and (found := count_gpus()) <= int(str(device).partition(":")[2] or 0):
+        raise SetupError(
+            f"LATENTIA_DEVICE is {device}, but torch finds {found} CUDA devices here. Set it to cpu, unset it, "
+            "or install a build of torch for this machine's GPU."
+        )
+
+
+def placed(runtime: Runtime, spec: Spec) -> Runtime:
+    """The runtime for a fit of this spec."""
+    if not isinstance(spec, NetworkSpec):
+        return replace(runtime, device="cpu")
+    if runtime.device == BEST:
+        return replace(runtime, device="cuda" if count_gpus() else "cpu")
+    return runtime
+
+
+def on_cpu(runtime: Runtime) -> Runtime:
+    """For a verb, so that as a job it gives what the API would have answered."""
+    return replace(runtime, device="cpu")
