@@ -87,6 +87,23 @@ def picture_encoder(
     return _initialised([*layers, nn.Flatten(), nn.Linear(math.prod(stages[-1]), outputs)], generator)
 
 
+def picture_detector(
+    shape: PictureShape, *, activation: str, generator: torch.Generator, channels: int = 16
+) -> tuple[nn.Sequential, int]:
+    """[n, *shape] to the strongest response of each filter, wherever it lies; and the number of filters.
+
+    Forgetting where things are suits a classifier, which then needs far fewer pictures than `picture_encoder` does.
+    """
+    stages = _stages(shape, channels)
+    layers: list[nn.Module] = []
+    for (fan_in, *_), (fan_out, *_) in pairwise(stages):
+        layers += [nn.Conv2d(fan_in, fan_out, 3, padding=1), nn.MaxPool2d(2, ceil_mode=True)]
+        layers += [nn.BatchNorm2d(fan_out), ACTIVATIONS[activation]()]
+    # Adaptive pooling has no deterministic gradient on CUDA.
+    network = _initialised([*layers, nn.MaxPool2d(stages[-1][1:]), nn.Flatten()], generator)
+    return network.to(memory_format=torch.channels_last), stages[-1][0]  # type: ignore[call-overload]
+
+
 def picture_decoder(
     inputs: int,
     shape: PictureShape,

@@ -1,0 +1,1 @@
+"""Networks that give the distribution of target columns from columns, molecules and pictures."""

@@ -1,0 +1,46 @@
+"""Rescales probabilities and spreads so that they hold on rows that the networks were not trained on."""
+
+import torch
+from scipy.optimize import minimize
+from torch import Tensor
+
+from latentia.families.supervised.likelihood import Likelihood
+from latentia.features.column import Floats
+
+MOST_ROWS = 50_000
+# Priors that centre on no change, so that a few withheld rows cannot undo what many training rows taught.
+LOG_GAIN_SD = 0.3
+SHIFT_SD = 0.3
+
+
+def calibrate(likelihood: Likelihood, outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """The `gain` and `shift` for which `gain * outputs + shift` is likeliest. Means stay as they are."""
+    stride = 1 + len(outputs) // MOST_ROWS
+    outputs, labels = outputs[::stride].double(), labels[::stride].double()
+    means, log_sds, factors, _, *level_logits = likelihood.blocks
+    is_free = ~likelihood.known()
+    is_free[means] = False
+    # A categorical target's levels share one gain: its temperature.
+    gain_of = torch.arange(likelihood.width)
+    for block in level_logits:
+        gain_of[block] = block.start
+    # Spreads turn about their mean, so that a gain changes only how much they differ between rows.
+    pivot = torch.zeros(likelihood.width, dtype=torch.float64)
+    spreads = [*log_sds, *factors]
+    pivot[spreads] = outputs[:, spreads].mean(dim=0)
+
+    def adjustment(point: Tensor) -> tuple[Tensor, Tensor]:
+        log_gain, shift = point.view(2, -1) * is_free
+        gain = (LOG_GAIN_SD * log_gain[gain_of]).exp()
+        return gain, SHIFT_SD * shift + (1 - gain) * pivot
+
+    def objective(values: Floats) -> tuple[float, Floats]:
+        point = torch.tensor(values, requires_grad=True)
+        gain, shift = adjustment(point)
+        loss = (point.square().sum() / 2 - likelihood.log_density(gain * outputs + shift, labels).sum()) / len(labels)
+        return loss.item(), torch.autograd.grad(loss, point)[0].numpy()
+
+    start = torch.zeros(2 * likelihood.width, dtype=torch.float64).numpy()
+    best = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 60, "ftol": 1e-6})
+    gain, shift = adjustment(torch.tensor(best.x))
+    return gain.float(), shift.float()

@@ -1,0 +1,86 @@
+"""One member of the ensemble, and running members over many rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from latentia.families.supervised.reader import Inputs, Reader
+from latentia.networks.layers import dense, picture_detector
+from latentia.runtime import Runtime
+
+NUMBERS_AT_ONCE = 500_000
+
+
+@dataclass(frozen=True)
+class Architecture:
+    hidden: list[int]
+    activation: str
+    dropout: float
+    # Whether a picture's mirror image has the same answer, so that the two can be averaged.
+    mirrored: bool = False
+
+
+class Member(nn.Module):
+    gain: Tensor
+    offset: Tensor
+    pace: Tensor
+
+    def __init__(self, architecture: Architecture, reader: Reader, outputs: int, generator: torch.Generator) -> None:
+        super().__init__()
+        activation = architecture.activation
+        self.mirrored = architecture.mirrored
+        detectors = [picture_detector(shape, activation=activation, generator=generator) for shape in reader.shapes]
+        self.detectors = nn.ModuleList(detector for detector, _ in detectors)
+        width = reader.width + sum(filters for _, filters in detectors)
+        layers = dense(
+            width,
+            architecture.hidden,
+            outputs,
+            activation=activation,
+            generator=generator,
+            dropout=architecture.dropout,
+        )
+        self.body, self.head = layers[:-1], layers[-1]
+        # What an output has learned in common for all rows, such as a fixed variance.
+        self.level = nn.Parameter(torch.zeros(outputs, device=generator.device))
+        for name in ("gain", "offset", "pace"):
+            self.register_buffer(name, torch.zeros(outputs, device=generator.device))
+
+    def start_at(self, outputs: Tensor, varies: Tensor, known: Tensor) -> None:
+        """Begin as the model that ignores its inputs."""
+        nn.init.zeros_(self.head.get_parameter("weight"))
+        self.offset.copy_(outputs)
+        self.gain.copy_(varies)
+        # A lone number moves by the learning rate at each step, too slowly to keep up with a whole layer.
+        self.pace.copy_(10 * (~varies & ~known))
+
+    def rescale(self, gain: Tensor, shift: Tensor) -> None:
+        self.gain.mul_(gain)
+        self.pace.mul_(gain)
+        self.offset.mul_(gain).add_(shift)
+
+    def last_hidden(self, inputs: Inputs) -> Tensor:
+        hidden = self._hidden(inputs.features, inputs.pictures)
+        if self.mirrored and not self.training:
+            return (hidden + self._hidden(inputs.features, [pixels.flip(3) for pixels in inputs.pictures])) / 2
+        return hidden
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        return self.offset.addcmul(self.pace, self.level).addcmul(self.gain, self.head(self.last_hidden(inputs)))
+
+    def _hidden(self, features: Tensor, pictures: Sequence[Tensor]) -> Tensor:
+        found = [detector(pixels - 0.5) for detector, pixels in zip(self.detectors, pictures, strict=True)]
+        return self.body(torch.cat([features, *found], dim=1) if found else features)
+
+
+@torch.no_grad()
+def in_batches(function: Callable[[Inputs], Tensor], inputs: Inputs, runtime: Runtime) -> Tensor:
+    width = max(inputs.features.shape[1], 128) + sum(pixels.shape[1:].numel() for pixels in inputs.pictures)
+    size = max(NUMBERS_AT_ONCE // width, 1)
+    results = []
+    for start in range(0, max(len(inputs), 1), size):
+        runtime.raise_if_cancelled()
+        results.append(function(inputs[start : start + size]))
+    return torch.cat(results)
