@@ -50,7 +50,7 @@ def nearest_distances(table: Values, training: Values, runtime: Runtime) -> Floa
     return nearest
 
 
-def _hashes(table: Values) -> NDArray[np.uint64]:
+def _hashes(table: Values) -> NDArray[np.integer]:
     # One pattern of bits for every NaN, and for both zeros.
     cells = np.nan_to_num(np.hstack([table.cells, table.pixels]), nan=np.inf) + 0.0
     return pd.util.hash_pandas_object(pd.DataFrame(cells), index=False).to_numpy()

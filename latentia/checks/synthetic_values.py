@@ -65,7 +65,7 @@ def _ranked_levels(column: Column, frames: list[pd.DataFrame]) -> list[Floats]:
         for frame in frames
     ]
     counts = np.bincount(codes[0], minlength=unseen)[:unseen]
-    ranks = np.append(np.argsort(np.argsort(-counts, kind="stable")), [unseen, np.nan])
+    ranks = np.append(np.argsort(np.argsort(-counts, kind="stable")), [unseen, np.nan]).astype(np.float64)
     return [ranks[own] for own in codes]
 
 

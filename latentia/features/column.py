@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from latentia.errors import DataError, LimitError
 from latentia.features.kinds import MOST_LEVELS, Kind, kind_of
+from latentia.features.rounding import MOST_DECIMALS, date_step, number_step, significant_digits, to_digits
 from latentia.tables.cells import spell
 from latentia.tables.columns import numbers, require_column
 from latentia.tables.notes import counted, quoted
@@ -17,7 +18,6 @@ Floats = NDArray[np.float64]
 Storage = Literal["int", "float", "text", "date"]
 
 MICROSECONDS_A_DAY = 86_400e6
-MOST_DECIMALS = 8
 MOST_SUPPORT = 20
 
 
@@ -37,6 +37,8 @@ class Column:
     high: float = 0.0
     # Every value is a multiple of this, such as 0.1, 5, or 1/24 for times on the hour. 0 if they are not rounded.
     step: float = 0.0
+    # Large values have no more significant digits than this. 0 if the step alone holds.
+    digits: int = 0
     # All the values of a numeric column that takes only a few, such as doses of 0, 50 and 200.
     support: list[float] = field(default_factory=list)
 
@@ -53,19 +55,21 @@ class Column:
         if kind in ("category", "constant"):
             return cls(name, kind, storage, float(cells.isna().mean()), _levels(frame, name, storage))
         values = _days(frame, name) if kind == "date" else numbers(frame, name)
+        values = values[~np.isnan(values)]
         distinct = np.unique(values)
-        distinct = distinct[~np.isnan(distinct)]
         if not len(distinct):
             raise DataError("Every cell is empty. Fill some, or leave the column out.", column=name)
-        is_sparse = len(distinct) <= min(MOST_SUPPORT, np.count_nonzero(~np.isnan(values)) / 10)
+        is_sparse = len(distinct) <= min(MOST_SUPPORT, len(values) / 10)
+        step = date_step(distinct) if kind == "date" else number_step(values, distinct)
         return cls(
             name,
             kind,
             "float" if storage == "text" else storage,
-            float(np.isnan(values).mean()),
+            (len(cells) - len(values)) / len(cells),
             low=float(distinct[0]),
             high=float(distinct[-1]),
-            step=_date_step(distinct) if kind == "date" else _number_step(distinct),
+            step=step,
+            digits=0 if kind == "date" or is_sparse else significant_digits(distinct, step),
             support=distinct.tolist() if is_sparse else [],
         )
 
@@ -122,6 +126,8 @@ class Column:
         if self.has_levels:
             return self.cells(values)
         values = self.rounded(values)
+        if self.digits:
+            values = np.clip(to_digits(values, self.digits), self.low, self.high)
         return pd.Series(_moments(values) if self.storage == "date" else self._stored(values), copy=False)
 
     def rounded(self, values: NDArray[Any]) -> Floats:
@@ -135,7 +141,7 @@ class Column:
             return values
         values = np.rint(values / self.step) * self.step
         # Adding zero turns -0 into 0.
-        return values if self.kind == "date" else np.round(values, MOST_DECIMALS) + 0.0
+        return np.clip(values if self.kind == "date" else np.round(values, MOST_DECIMALS) + 0.0, self.low, self.high)
 
     def _stored(self, values: Floats) -> NDArray[Any]:
         return values.astype(np.int64) if self.storage == "int" and not np.isnan(values).any() else values
@@ -177,22 +183,3 @@ def _days(frame: pd.DataFrame, name: str) -> Floats:
 def _moments(days: Floats) -> pd.DatetimeIndex:
     # Days in a float are good to about a microsecond, so the last digits are noise.
     return pd.DatetimeIndex((np.rint(days * (MICROSECONDS_A_DAY / 1e3)) * 1e3).astype("datetime64[us]"))
-
-
-def _date_step(days: Floats) -> float:
-    for per_day in (1, 24, 1_440, 86_400):
-        if np.abs(days * per_day - np.rint(days * per_day)).max() < 1e-9 * per_day:
-            return 1 / per_day
-    return 0.0
-
-
-def _number_step(distinct: Floats) -> float:
-    for decimals in range(MOST_DECIMALS + 1):
-        scaled = distinct * 10.0**decimals
-        if np.abs(scaled).max() > 1e15:
-            break
-        if (np.abs(scaled - np.rint(scaled)) <= 1e-15 * np.abs(scaled)).all():
-            # Among a few values, a common factor may be chance.
-            factor = np.gcd.reduce(np.rint(scaled).astype(np.int64)) if len(distinct) > 10 else 1
-            return float(factor / 10.0**decimals)
-    return 0.0

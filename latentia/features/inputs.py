@@ -70,7 +70,7 @@ class InputCoding:
                 start += 1
             elif warnings is not None and is_empty.any() and not column.has_levels:
                 warnings.append(
-                    f"Column {column.name} is empty in row {frame.index[is_empty.argmax()]}, and never was in "
+                    f"Column {column.name} is empty in row {frame.index[is_empty][0]}, and never was in "
                     "training. Such cells are given the training mean."
                 )
         return features

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from latentia.tables.column_types import CODE
 from latentia.tables.numerals import PLAIN_NUMBER
@@ -25,6 +26,8 @@ def kind_of(name: str, cells: pd.Series) -> Kind:
     """A count is any whole number from 0 up. Two numbers, such as 0 and 1, are a category."""
     if is_picture_column(cells):
         return "picture"
+    if cells.dtype.kind == "f" and _are_fractions(cells.to_numpy()[:1_000]):
+        return "number"
     filled = cells.dropna()
     distinct = pd.Series(filled.unique())
     if len(distinct) <= 1:
@@ -35,6 +38,12 @@ def kind_of(name: str, cells: pd.Series) -> Kind:
     if cells.dtype.kind in "fiub":
         return _numeric_kind(name, filled, distinct)
     return _text_kind(name, filled, distinct.astype("str"))
+
+
+def _are_fractions(values: NDArray[np.floating]) -> bool:
+    """Enough to settle most columns of measurements from their first rows."""
+    distinct = np.unique(values[np.isfinite(values)])
+    return len(distinct) > 2 and bool((distinct != np.rint(distinct)).any())
 
 
 def _numeric_kind(name: str, filled: pd.Series, distinct: pd.Series) -> Kind:

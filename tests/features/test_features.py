@@ -82,6 +82,14 @@ def test_rounding_leaves_training_values_alone(digits, decimals):
     assert Column.learn(frame, "x", "number").restore(frame["x"]).tolist() == frame["x"].tolist()
 
 
+def test_significant_digits_and_strays():
+    values = np.random.default_rng(0).lognormal(0, 1.5, 2_000)
+    frame = pd.DataFrame({"assay": [float(f"{value:.3g}") for value in values], "weight": (70 + values).round(1)})
+    frame.loc[0] = frame.mean()
+    assert Column.learn(frame, "assay").restore([0.084449, 1.2649, 12.449]).tolist() == [0.0844, 1.26, 12.4]
+    assert Column.learn(frame, "weight").restore([71.26, 101.26]).tolist() == [71.3, 101.3]
+
+
 def test_a_stray_word_among_numbers_is_refused_with_its_row():
     frame = pd.DataFrame({"crp": [*map(str, np.arange(30) / 2), "<0.5"]}, index=pd.RangeIndex(1, 32))
     with pytest.raises(DataError, match="row 31, column crp"):

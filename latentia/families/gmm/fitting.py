@@ -1,0 +1,121 @@
+"""EM with restarts. Starts compete on a sample of a large table, and the best then meets every row."""
+
+from dataclasses import replace
+from math import inf, log
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from latentia.families.gaussian.density import Fit
+from latentia.families.gaussian.layout import Rows
+from latentia.families.gmm.expectation import Expectation, Sums
+from latentia.families.gmm.guards import enough_rows, least_deviations, no_narrower_than, novelty_of
+from latentia.families.gmm.mixture import Mixture
+from latentia.families.gmm.normals import Normals
+from latentia.families.gmm.starts import k_means, points_of
+from latentia.families.specs import GmmSpec
+from latentia.runtime import Runtime
+
+LEAST_SAMPLE_ROWS = 5_000
+SAMPLE_ROWS_A_MEAN = 25
+# Starts run in two heats: all of them briefly, then the better ones until they slow down.
+FIRST_HEAT_STEPS = 5
+HEAT_TOLERANCE = 1e-4
+# Smaller gains on a sample say nothing about the whole table.
+SAMPLE_TOLERANCE = 1e-3
+# Spread over a category's levels in each component, so that no level that training had is impossible.
+PSEUDO_ROWS = 0.01
+
+
+class MixtureFitter:
+    def __init__(
+        self, spec: GmmSpec, rows: Rows, level_counts: list[int], rng: np.random.Generator, runtime: Runtime
+    ) -> None:
+        self.spec, self.rows, self.rng, self.runtime = spec, rows, rng, runtime
+        self.is_full, self.width = spec.covariance == "full", rows.numbers.shape[1]
+        self.least_deviations, self.novelty = least_deviations(rows), novelty_of(rows)
+        self.enough_rows = enough_rows(self.width, self.is_full)
+        counts = [codes[codes >= 0].bincount(minlength=n) for codes, n in zip(rows.codes.T, level_counts, strict=True)]
+        self.level_shares = [own.double() / own.sum() for own in counts]
+
+    def fit(self, components: int) -> Fit:
+        return self.finish(self._best_start(components))
+
+    def fit_roughly(self, components: int) -> Fit:
+        """Close enough to the optimum to compare sizes: steps gain far less than a component costs in BIC."""
+        start = self._best_start(components)
+        cost = (start.parameter_count + 1) / components * log(len(self.rows)) / 2
+        return self.finish(start, max(self.spec.tolerance, min(HEAT_TOLERANCE, cost / len(self.rows) / 200)))
+
+    def finish(self, start: Mixture, tolerance: float | None = None) -> Fit:
+        expectation = Expectation(self.rows, self.novelty, len(start.weights), self.is_full, self.runtime)
+        tolerance = self.spec.tolerance if tolerance is None else tolerance
+        fit = self._climb(start, expectation, tolerance, self.spec.max_iterations, stage="EM")
+        return replace(fit, density=fit.density.largest_first())
+
+    def _best_start(self, components: int) -> Mixture:
+        rows, novelty, tolerance = self.rows, self.novelty, HEAT_TOLERANCE
+        size = max(LEAST_SAMPLE_ROWS, SAMPLE_ROWS_A_MEAN * components * max(self.width, 4))
+        if len(rows) > size:
+            chosen = torch.from_numpy(self.rng.choice(len(rows), size, replace=False))
+            rows, novelty, tolerance = rows[chosen], novelty[chosen], SAMPLE_TOLERANCE
+        restarts = self.spec.restarts if components > 1 else 1
+        views = [points_of(rows, whiten) for whiten in (False, True)[:restarts]]
+        starts = [
+            self._from_groups(rows, k_means(views[restart % 3 == 1], components, self.rng), components)
+            for restart in range(restarts)
+        ]
+        if restarts == 1:
+            return starts[0]
+        expectation = Expectation(rows, novelty, components, self.is_full, self.runtime)
+        for steps, kept in ((FIRST_HEAT_STEPS, (restarts + 1) // 2), (self.spec.max_iterations, 1)):
+            fits = [self._climb(start, expectation, tolerance, steps, stage="starts") for start in starts]
+            starts = [fit.density for fit in sorted(fits, key=lambda fit: -fit.log_likelihood)[:kept]]
+        return starts[0]
+
+    def _climb(self, mixture: Mixture, expectation: Expectation, tolerance: float, steps: int, stage: str) -> Fit:
+        before = -inf
+        for step in range(steps + 1):
+            sums = expectation(mixture)
+            converged = abs(sums.log_likelihood - before) < tolerance * expectation.rows
+            if converged or step == steps:
+                break
+            self.runtime.report(stage=stage, components=len(mixture.weights), iteration=step + 1)
+            mixture, before = self._maximise(sums), sums.log_likelihood
+        return Fit(mixture, sums.log_likelihood, step, converged)
+
+    def _maximise(self, sums: Sums) -> Mixture:
+        means = sums.first / sums.rows[:, None]
+        each = (-1, 1, 1) if self.is_full else (-1, 1)
+        centred = means[:, :, None] * means[:, None, :] if self.is_full else means.square()
+        covariances = sums.second / sums.rows.view(each) - centred
+        weights = sums.rows / sums.rows.sum()
+        lacking = (1 - sums.distinct_rows / self.enough_rows).clamp(min=0)
+        covariances = covariances.lerp((covariances * weights.view(each)).sum(0), lacking.view(each))
+        counts = [
+            own[:, :-1] + PSEUDO_ROWS * shares for own, shares in zip(sums.levels, self.level_shares, strict=True)
+        ]
+        normals = Normals(means, no_narrower_than(covariances, self.least_deviations))
+        return Mixture(weights, normals, [own / own.sum(1, keepdim=True) for own in counts])
+
+    def _from_groups(self, rows: Rows, groups: Tensor, components: int) -> Mixture:
+        """Each group's own moments, with empty cells at the mean, and a trace of the whole table."""
+        members = [rows[groups == group] for group in range(components)]
+        numbers = [own.numbers.nan_to_num() for own in members]
+        sizes = torch.tensor([len(own) + 1.0 for own in members], dtype=torch.float64)
+        means = torch.stack([own.sum(0) / max(len(own), 1) for own in numbers])
+        trace = 1e-3 * torch.eye(self.width, dtype=torch.float64)
+        second = torch.stack(
+            [
+                own.T @ own + mean.outer(mean) + trace if self.is_full else own.square().sum(0) + mean**2 + trace.diag()
+                for own, mean in zip(numbers, means, strict=True)
+            ]
+        )
+        # EM is slow to raise a level's share from near zero, so half of each starts at the table's.
+        levels = [
+            torch.stack([(own.codes[:, at] % (len(shares) + 1)).bincount(minlength=len(shares) + 1) for own in members])
+            + sizes[:, None] * torch.nn.functional.pad(shares, (0, 1))
+            for at, shares in enumerate(self.level_shares)
+        ]
+        return self._maximise(Sums(0.0, sizes, sizes, means * sizes[:, None], second, levels))

@@ -1,0 +1,71 @@
+"""The likelihood of a mixture has no maximum: it grows without end as a component shrinks onto a point or a tie.
+
+These guards stop that. None depends on a column's unit, and none acts on a component that has enough distinct rows.
+"""
+
+from math import pi, sqrt
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from latentia.families.gaussian.layout import Rows
+from latentia.features.column import Floats
+
+SPIKE_SHARE = 0.02
+SPIKE_HEIGHT = 10  # times the count of the values on either side
+MOST_SPIKE_DEVIATION = 0.1  # of the column's spread
+
+
+def least_deviations(rows: Rows) -> Tensor:
+    """For each numeric column, the narrowest that a component may be."""
+    columns = rows.numbers.T.numpy()
+    return torch.tensor([_least_deviation(column[~np.isnan(column)]) for column in columns], dtype=torch.float64)
+
+
+def _least_deviation(values: Floats) -> float:
+    distinct, counts = np.unique(values, return_counts=True)
+    # Of the distinct values, so that neither ties nor outliers set it.
+    spread = float(distinct[3 * len(distinct) // 4] - distinct[len(distinct) // 4]) / 1.35
+    least = max(1e-4 * spread, 1e-6)
+    if len(distinct) < 0.9 * len(values):
+        # At this width, a component's peak density times the step of rounding is 1: the most that a value can have.
+        least = max(least, float(np.quantile(np.diff(distinct), 0.25, method="lower")) / sqrt(2 * pi))
+    peak = int(counts.argmax())
+    tied, beside = int(counts[peak]), np.pad(counts, 1)[[peak, peak + 2]].max()
+    if tied > max(SPIKE_HEIGHT * beside, SPIKE_SHARE * len(values)):
+        # A spike, such as the zeros of a dose, is as wide as the stretch that holds as many other rows.
+        distances = np.sort(np.abs(values - distinct[peak]))
+        reach = float(distances[min(2 * tied, len(values)) - 1])
+        least = max(least, min(reach / sqrt(2 * pi), MOST_SPIKE_DEVIATION * spread))
+    return least
+
+
+def no_narrower_than(covariances: Tensor, deviations: Tensor) -> Tensor:
+    """The likeliest covariances that are at least this wide in every direction."""
+    if covariances.ndim == 2:
+        return covariances.maximum(deviations.square())
+    units = deviations.outer(deviations)
+    is_narrow = torch.linalg.cholesky_ex(covariances - units.diag().diag()).info > 0
+    if not is_narrow.any():
+        return covariances
+    variances, axes = torch.linalg.eigh(covariances[is_narrow] / units)
+    lacking = axes * (1 - variances).clamp(min=0)[:, None] @ axes.mT
+    return covariances.index_put((is_narrow,), lacking * units, accumulate=True)
+
+
+def enough_rows(width: int, is_full: bool) -> int:
+    """A component with fewer distinct rows makes up the number with the pooled covariance."""
+    return max(10, 2 * (width + 1) * is_full)
+
+
+def novelty_of(rows: Rows) -> Tensor:
+    """A weight for each row, such that its copies together count as the usual row and its copies do."""
+    weights = np.sqrt(np.arange(2, rows.numbers.shape[1] + 2) + pi)
+    keys = np.zeros(len(rows))
+    for column, weight in zip(rows.numbers.T.numpy(), weights, strict=True):
+        keys += np.where(np.isnan(column), pi, column) * weight
+    if (np.diff(np.sort(keys)) > 0).all():
+        return torch.ones(len(rows), dtype=torch.float64)
+    _, key_of, copies = np.unique(keys, return_inverse=True, return_counts=True)
+    return torch.from_numpy(np.minimum(1.0, np.median(copies) / copies)[key_of])

@@ -1,0 +1,90 @@
+"""The gmm family."""
+
+from typing import cast
+
+import numpy as np
+from torch import Tensor
+
+from latentia.errors import DataError, InputError, LimitError
+from latentia.families.gaussian.density import search_sizes
+from latentia.families.gaussian.layout import Layout, Rows
+from latentia.families.gaussian.model import Estimate, GaussianModel
+from latentia.families.gaussian.summary import listed
+from latentia.families.gmm.fitting import MixtureFitter
+from latentia.families.gmm.mixture import Mixture
+from latentia.families.gmm.normals import Normals
+from latentia.families.specs import GmmSpec
+from latentia.runtime import Runtime
+
+MOST_FULL_COLUMNS = 300
+MOST_CHOSEN_COMPONENTS = 30
+
+
+class GmmModel(GaussianModel):
+    @classmethod
+    def check_size(cls, spec: GmmSpec, layout: Layout, rows: int) -> None:
+        width, components = len(layout.numeric), spec.components or 1
+        if spec.covariance == "full" and width > MOST_FULL_COLUMNS:
+            raise LimitError(
+                f"A full covariance is limited to {MOST_FULL_COLUMNS} numeric columns, and there are {width:,}. "
+                'Use `covariance: "diagonal"`, fewer `columns`, or the embedding of a ppca model.'
+            )
+        if components > _most_components(spec, layout, rows):
+            remedy = ', or use `covariance: "diagonal"`' if spec.covariance == "full" and width > 1 else ""
+            raise DataError(
+                f"There are too few rows: {rows:,}, for {components} components over {width:,} numeric columns. "
+                f"Add rows, ask for fewer `components` or `columns`{remedy}."
+            )
+
+    @classmethod
+    def estimate(
+        cls, spec: GmmSpec, layout: Layout, rows: Rows, rng: np.random.Generator, runtime: Runtime
+    ) -> Estimate:
+        fitter = MixtureFitter(spec, rows, layout.level_counts, rng, runtime)
+        bics: dict[int, float] = {}
+        if spec.components:
+            fit = fitter.fit(spec.components)
+        else:
+            sizes = range(1, min(MOST_CHOSEN_COMPONENTS, _most_components(spec, layout, len(rows))) + 1)
+            rough, bics = search_sizes(sizes, fitter.fit_roughly, len(rows))
+            fit = fitter.finish(rough.density)
+            bics[len(fit.density.weights)] = fit.bic(len(rows))
+        return Estimate(fit, bics, _warnings(fit.density, fitter, layout, was_chosen=bool(bics)))
+
+    @classmethod
+    def density_from(cls, tensors: dict[str, Tensor], layout: Layout) -> Mixture:
+        levels = [tensors[f"levels.{position}"] for position in range(len(layout.categories))]
+        return Mixture(tensors["weights"], Normals(tensors["means"], tensors["covariances"]), levels)
+
+    @property
+    def embedding(self) -> list[str]:
+        return cast(Mixture, self.density).probability_names
+
+    def check_latents(self, latents: dict[str, float]) -> None:
+        count = len(self.embedding)
+        if any(name != "cluster" or value not in range(1, count + 1) for name, value in latents.items()):
+            raise InputError(f"This mixture's only latent is `cluster`, a whole number from 1 to {count}.")
+
+
+def _most_components(spec: GmmSpec, layout: Layout, rows: int) -> int:
+    """Each needs two rows, and the pooled covariance needs a row for each column besides one for each mean."""
+    return min(rows // 2, rows - len(layout.numeric) * (spec.covariance == "full"))
+
+
+def _warnings(mixture: Mixture, fitter: MixtureFitter, layout: Layout, was_chosen: bool) -> list[str]:
+    warnings, sizes = [], (mixture.weights * len(fitter.rows)).tolist()
+    small = [str(number) for number, size in enumerate(sizes, 1) if size < fitter.enough_rows]
+    if small and len(sizes) > 1 and layout.numeric:
+        warnings.append(
+            f"These clusters have under {fitter.enough_rows} rows, so they borrow their spread from the others: "
+            f"{listed(small)}. They may be outliers."
+        )
+    is_narrow = (mixture.normals.variances.sqrt() < 1.01 * fitter.least_deviations).any(0).tolist()
+    if tied := [column.name for column, narrow in zip(layout.numeric, is_narrow, strict=True) if narrow]:
+        warnings.append(
+            f"Some clusters are defined by tied values of {listed(tied)}. Their spread is held at the column's "
+            "resolution. If such a column is not what should group the rows, leave it out with `columns`."
+        )
+    if was_chosen and len(sizes) == MOST_CHOSEN_COMPONENTS:
+        warnings.append(f"BIC still fell at {len(sizes)} components, where the search ends. `components` can be more.")
+    return warnings

@@ -1,0 +1,1 @@
+"""Probabilistic principal components and factor analysis."""

@@ -1,0 +1,88 @@
+"""Maximum likelihood for a table with empty cells, by EM over the filled ones."""
+
+from math import inf, log
+
+import torch
+from torch import Tensor
+
+from latentia.families.gaussian.density import Fit
+from latentia.families.ppca.complete import LEAST_DIAGONAL_NOISE, CompleteFitter, least_level
+from latentia.families.ppca.factors import Factors
+from latentia.families.specs import PpcaSpec
+from latentia.runtime import Runtime
+
+CELLS_AT_ONCE = 500_000
+LONGEST_LEAP = 64.0
+
+
+class IncompleteFitter:
+    """`shape` is as for `CompleteFitter`."""
+
+    def __init__(self, numbers: Tensor, shape: Tensor | None, spec: PpcaSpec, runtime: Runtime) -> None:
+        self.numbers, self.shape, self.spec, self.runtime = numbers.contiguous(), shape, spec, runtime
+        zeroed = numbers.nan_to_num()
+        self.starter = CompleteFitter(zeroed, shape, spec.max_iterations, runtime)
+        self.counts, self.squares = (~numbers.isnan()).sum(0), zeroed.square().sum(0)
+
+    def fit(self, size: int) -> Fit:
+        """Two steps of EM, then a leap along them (SQUAREM), which is kept if it is no worse."""
+        factors, before, steps, longest = self.starter.isotropic(size).density, -inf, 0, 2.0
+        reached, once = self._step(factors)
+        while True:
+            converged = abs(reached - before) < self.spec.tolerance * len(self.numbers)
+            if converged or steps >= self.spec.max_iterations:
+                return Fit(factors, reached, steps, converged)
+            self.runtime.report(stage="EM", latent_dim=size, iteration=steps + 1)
+            before, (plain, twice) = reached, self._step(once)
+            leap, length = self._leap(factors, once, twice, longest)
+            leapt, after = self._step(leap)
+            if leapt >= plain:
+                factors, longest = after, min(LONGEST_LEAP, max(longest, 2 * length))
+            else:
+                factors, longest = twice, max(2.0, length / 2)
+            reached, once = self._step(factors)
+            steps += 3
+
+    def _step(self, factors: Factors) -> tuple[float, Factors]:
+        """The log-likelihood of these factors, and better ones: each column regressed on (z, 1) where it is filled."""
+        width, size = factors.loadings.shape
+        log_likelihood = 0.0
+        second, cross = self.numbers.new_zeros(width, (size + 1) ** 2), self.numbers.new_zeros(width, size + 1)
+        overall = self.numbers.new_zeros(size + 1, size + 1)
+        for numbers in self.numbers.split(max(16, CELLS_AT_ONCE // (width + size**2))):
+            self.runtime.raise_if_cancelled()
+            posterior = factors.posterior(numbers)
+            log_likelihood += float(posterior.log_density.sum())
+            latents = torch.nn.functional.pad(posterior.means, (0, 1), value=1.0)
+            moments = latents[:, :, None] * latents[:, None, :]
+            moments[:, :size, :size] += posterior.covariances
+            second.addmm_((~numbers.isnan()).double().T, moments.flatten(1))
+            cross.addmm_(numbers.nan_to_num().T, latents)
+            overall += moments.sum(0)
+        weights = torch.linalg.solve(second.view(width, size + 1, size + 1), cross)
+        residuals = self.squares - (weights * cross).sum(1)
+        if self.shape is None:
+            noise = residuals / self.counts
+        else:
+            noise = self.shape * (residuals / self.shape).sum() / self.counts.sum()
+        # Plain EM corrects the mean and scale of z very slowly when the noise is small, so they are fitted here too,
+        # and folded into the loadings.
+        centre = overall[size, :size] / len(self.numbers)
+        spread = torch.linalg.cholesky(overall[:size, :size] / len(self.numbers) - centre.outer(centre))
+        loadings = weights[:, :size]
+        return log_likelihood, self._factors(weights[:, size] + loadings @ centre, loadings @ spread, noise)
+
+    def _leap(self, start: Factors, once: Factors, twice: Factors, longest: float) -> tuple[Factors, float]:
+        first, second, third = (
+            torch.column_stack([factors.mean, factors.loadings, factors.noise.log()])
+            for factors in (start, once, twice)
+        )
+        move, bend = second - first, third - 2 * second + first
+        length = float((move.norm() / bend.norm()).nan_to_num(1.0).clamp(1, longest))
+        point = first + 2 * length * move + length**2 * bend
+        log_noise = third[:, -1] + (point[:, -1] - third[:, -1]).clamp(-log(100), log(100))
+        return self._factors(point[:, 0], point[:, 1:-1], log_noise.exp()), length
+
+    def _factors(self, mean: Tensor, loadings: Tensor, noise: Tensor) -> Factors:
+        least = LEAST_DIAGONAL_NOISE if self.shape is None else self.shape * least_level(self.shape)
+        return Factors(mean, loadings, noise.clamp(min=least), self.shape is not None)
