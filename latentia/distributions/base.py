@@ -19,6 +19,7 @@ class Distribution(ABC):
     unnamed: str | None = None
     takes_list = False
     is_gaussian = False
+    has_kink = False  # then its second derivative says nothing of its information
     support = "any number"
 
     @abstractmethod
@@ -37,6 +38,10 @@ class Distribution(ABC):
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, parameters: Parameters) -> Value: ...
+
+    def rounded_log_density(self, ops: Arithmetic, y: Value, parameters: Parameters) -> Value:
+        """With any kink rounded off, for methods that need a mode with a zero gradient."""
+        return self.log_density(ops, y, parameters)
 
     def prediction(self, ops: Arithmetic, parameters: Parameters) -> Value:
         return self.moments(ops, parameters)[0]

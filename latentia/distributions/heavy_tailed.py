@@ -6,6 +6,7 @@ from latentia.arithmetic import Arithmetic, Value
 from latentia.distributions.base import Censorable, Parameters
 
 FRACTION_TERMS = 20
+KINK_WIDTH = 0.2  # in scales
 
 
 class StudentT(Censorable):
@@ -63,6 +64,7 @@ class Laplace(Censorable):
     usage = "Laplace(mean, scale=...)"
     arguments = (("mean",), ("scale",))
     unnamed = "mean"
+    has_kink = True
 
     def parameters(self, ops: Arithmetic, **given: Value) -> Parameters:
         return given["mean"], ops.abs(given["scale"])
@@ -70,6 +72,12 @@ class Laplace(Censorable):
     def log_density(self, ops: Arithmetic, y: Value, parameters: Parameters) -> Value:
         mean, scale = parameters
         return -ops.abs(y - mean) / scale - ops.log(2 * scale)
+
+    def rounded_log_density(self, ops: Arithmetic, y: Value, parameters: Parameters) -> Value:
+        mean, scale = parameters
+        square = ((y - mean) / (KINK_WIDTH * scale)) ** 2
+        rounded = -KINK_WIDTH * (3 + 6 * square - square**2) / 8 - ops.log(2 * scale)
+        return ops.where(square < 1, rounded, self.log_density(ops, y, parameters))
 
     def log_tail(self, ops: Arithmetic, y: Value, side: Value, parameters: Parameters) -> Value:
         mean, scale = parameters

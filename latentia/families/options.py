@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from latentia.families.specs import Strict
+from latentia.families.trial_options import Covariates, Metrics, Regimen
 
 Seed = Annotated[int, Field(ge=0, lt=2**63, description="The same request and seed give the same result.")]
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -35,6 +36,12 @@ class SimulateOptions(RowOptions):
     replicates: int = Field(default=1, ge=1, description="How many times the design is simulated.")
     latents: dict[str, float] | None = Field(default=None, description="Latents to fix; the others are drawn.")
     outputs: list[str] = Field(default=[], description="Model variables to add to the result.")
+    regimens: dict[str, Regimen] = Field(default={}, max_length=100, description="For `n` new subjects, by name.")
+    times: list[float] = Field(default=[], max_length=100_000, description="When the new subjects are sampled.")
+    covariates: Covariates | None = Field(default=None, description="Of the new subjects.")
+    dose_rows: bool = Field(default=False, description="Include the doses, so that the new trial can be fitted.")
+    uncertainty: bool = Field(default=False, description="Draw the population parameters too.")
+    metrics: Metrics | None = Field(default=None, description="Give exposure, in place of samples.")
 
 
 class Clustering(Strict):
@@ -52,6 +59,7 @@ class EncodeOptions(RowOptions):
 
 
 class PredictOptions(RowOptions):
+    given: str | None = Field(default=None, description="The samples that inform the latents, as `TIME <= 24`.")
     interval: Share | None = Field(default=None, description="Adds limits that hold this share, such as 0.9.")
     outputs: list[str] = Field(default=[], description="Model variables to add to the result.")
 
@@ -74,10 +82,28 @@ class VpcOptions(Options):
     prediction_corrected: bool = False
 
 
+class IndividualFitsOptions(Options):
+    subjects: list[str] = Field(default=[], max_length=36, description="IDs; by default, the first 12.")
+
+
+class NpdeOptions(Options):
+    replicates: int = Field(default=1000, ge=100, le=100_000)
+
+
+class CovariateEffectsOptions(Options):
+    covariates: list[str] = Field(
+        default=[], max_length=20, description="Columns; by default, those that are constant within each subject."
+    )
+
+
 VERB_OPTIONS: dict[str, type[Options]] = {
     "simulate": SimulateOptions,
     "encode": EncodeOptions,
     "predict": PredictOptions,
     "score": ScoreOptions,
     "vpc": VpcOptions,
+    "gof": Options,
+    "individual_fits": IndividualFitsOptions,
+    "npde": NpdeOptions,
+    "covariate_effects": CovariateEffectsOptions,
 }

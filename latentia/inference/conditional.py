@@ -18,6 +18,7 @@ from latentia.solver.lanes import Floats
 from latentia.solver.solution import Solution, read_baselines
 
 THIRD_DERIVATIVE_STEP = 1e-3  # in posterior standard deviations
+LEAST_CURVATURE = 0.25
 
 
 @dataclass(frozen=True)
@@ -39,25 +40,21 @@ class Focei:
         self.solution: Solution = self._solve(latents, replay.solution if replay else None)
         sums = self.solution.total(readouts.likelihood)
         self._sums_width = sums.shape[1]
-        pull = (latents[:, None] @ population.precision)[:, 0]
-        self.joint_loss = sums[:, 0] + (pull * latents).sum(axis=1) / 2
-        self.slope = sums[:, 1 : 1 + size] + pull
+        self._prior_pull = (latents[:, None] @ population.precision)[:, 0]
+        self.joint_loss = sums[:, 0] + (self._prior_pull * latents).sum(axis=1) / 2
         self.information = np.empty((len(sums), size, size))
         self.information[:, *self._triangle] = self.information[:, *self._triangle[::-1]] = sums[:, 1 + size :]
         self.information += population.precision
 
     @cached_property
-    def cluster_loss(self) -> Floats:
-        if not self.batch.design.model.cluster:
-            return np.zeros(len(self.latents))
-        return read_baselines(self.batch, readouts.cluster_prior, self.solution.inputs)[:, 0]
-
-    @cached_property
     def loss(self) -> Floats:
         """Minus the log-likelihood of each run."""
-        return (
-            self.joint_loss + self.cluster_loss + log_determinant(self.population.factor) - log_determinant(self.root)
-        )
+        return self.joint_loss + cluster_loss(self.batch, self.solution.inputs) + self._spread()
+
+    @cached_property
+    def guard(self) -> Floats:
+        """The part of the loss that is there only to steer an optimiser."""
+        return np.zeros(len(self.latents))
 
     @cached_property
     def root(self) -> Floats:
@@ -79,11 +76,10 @@ class Focei:
         root = whitening(self.hessian)
         root = np.where(np.isfinite(root).all(axis=(1, 2), keepdims=True), root, self._information_root)
         inverse = root.mT @ root
-        d_precision = _d_precision(position)
         cross = self._slope_derivatives[:, :, : len(self.population.parameters)] @ position.d_parameters.T
-        cross += (self.latents[:, None, None] @ d_precision)[:, :, 0].mT
+        cross += (self.latents[:, None, None] @ position.d_precision)[:, :, 0].mT
         drift = -inverse @ cross
-        along_latents = self._along_latents(of_inputs, np.zeros_like(self.latents))
+        along_latents = of_inputs[:, len(self.population.parameters) : -1] + self._prior_pull
         scores = self._scores(position, of_inputs, np.zeros_like(self.latents), drift)
         return Sensitivity(scores, drift, (inverse @ along_latents[..., None])[..., 0])
 
@@ -95,6 +91,13 @@ class Focei:
         moved = type(self)(self.batch, position.population, self.clusters, self.latents + known.drift @ shift, self)
         of_inputs = moved._loss_derivatives(known.multiplier)
         return moved.loss, moved._scores(position, of_inputs, known.multiplier, known.drift)
+
+    def _spread(self) -> Floats:
+        return log_determinant(self.population.factor) - log_determinant(self.root)
+
+    def _spread_moment(self) -> Floats:
+        """Twice the derivative of `_spread` by the prior's precision, plus its covariance."""
+        return self.root.mT @ self.root
 
     @cached_property
     def _information_root(self) -> Floats:
@@ -127,26 +130,11 @@ class Focei:
         cotangent[0, :, 0], cotangent[0, :, 1 : 1 + self.size] = of_loss, of_slope
         return cotangent
 
-    def _along_latents(self, of_inputs: Floats, multiplier: Floats) -> Floats:
-        prior_part = ((self.latents - multiplier)[:, None] @ self.population.precision)[:, 0]
-        return of_inputs[:, len(self.population.parameters) : -1] + prior_part
-
     def _scores(self, position: Position, of_inputs: Floats, multiplier: Floats, drift: Floats) -> Floats:
-        count = len(self.population.parameters)
-        of_parameters = of_inputs[:, :count]
-        if self.batch.design.model.cluster:
-            ones = np.ones((len(of_inputs), 1))
-            of_parameters = (
-                of_parameters
-                + read_baselines(self.batch, readouts.cluster_prior, self.solution.inputs, ones)[:, :count]
-            )
-        spread = (self.latents - 2 * multiplier)[:, :, None] * self.latents[:, None]
-        of_precision = (spread + self.root.mT @ self.root - self.population.covariance) / 2
-        # Products stay within a run, so that no result depends on how the runs are shared out.
-        d_precision = _d_precision(position).reshape(len(position.coordinates), self.size**2)
-        scores = of_parameters[:, None] @ position.d_parameters.T
-        scores += of_precision.reshape(len(of_inputs), 1, self.size**2) @ d_precision.T
-        return (scores + self._along_latents(of_inputs, multiplier)[:, None] @ drift)[:, 0]
+        prior_pull = ((self.latents - multiplier)[:, None] @ self.population.precision)[:, 0]
+        second_moment = (self.latents - 2 * multiplier)[:, :, None] * self.latents[:, None] + self._spread_moment()
+        of_inputs = of_inputs + cluster_slopes(self.batch, self.solution.inputs)
+        return chain_scores(position, of_inputs, prior_pull, second_moment, drift)
 
     def _solve(self, latents: Floats, replay: Solution | None) -> Solution:
         return Solution(self.batch, self.population.inputs(latents, self.clusters), records=True, replay=replay)
@@ -156,22 +144,70 @@ class Focei:
 
 
 class Laplace(Focei):
+    """Where a mode is about to vanish, the Hessian turns singular and the plain objective falls without limit.
+
+    An optimiser would dive into that hole. So a curvature under `LEAST_CURVATURE` times the prior's is raised smoothly,
+    and the raise is counted in `guard`, which is 0 for an ordinary subject.
+    """
+
+    @cached_property
+    def _spectrum(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """The curvatures against the prior's, those raised, the slope of the raise, and their axes as rows."""
+        factor = self.population.factor
+        relative = factor.T @ self.hessian @ factor
+        is_sound = np.isfinite(relative).all(axis=(1, 2))
+        values, vectors = np.linalg.eigh(np.where(is_sound[:, None, None], relative, 0))
+        values = np.where(values > 0, values, np.nan)
+        short = np.maximum(1 - values / LEAST_CURVATURE, 0)
+        return values, values + 2 * LEAST_CURVATURE * short**3, 1 - 6 * short**2, (factor @ vectors).mT
+
     @cached_property
     def root(self) -> Floats:
-        return whitening(self.hessian)
+        _, raised, _, axes = self._spectrum
+        return axes / np.sqrt(raised)[..., None]
+
+    @cached_property
+    def guard(self) -> Floats:
+        return np.log(self._spectrum[1] / self._spectrum[0]).sum(axis=1) / 2
+
+    def _spread(self) -> Floats:
+        return np.log(self._spectrum[1]).sum(axis=1) / 2
+
+    def _spread_moment(self) -> Floats:
+        values, raised, slopes, _ = self._spectrum
+        return (self.root.mT * (slopes * (1 - values) + raised)[:, None]) @ self.root
 
     def _loss_derivatives(self, multiplier: Floats) -> Floats:
         # The log-determinant changes as the second derivative along each axis of the posterior does.
         total = self._pull(self._cotangent(1.0, -multiplier))[0]
-        for axis in self.root.transpose(1, 0, 2):
+        for axis, slope in zip(self.root.transpose(1, 0, 2), self._spectrum[2].T, strict=True):
             for step in (THIRD_DERIVATIVE_STEP, -THIRD_DERIVATIVE_STEP):
                 moved = self._solve(self.latents + step * axis, self.solution)
-                total += moved.pull_back(readouts.likelihood, self._cotangent(0.0, axis / (4 * step)))[0]
+                cotangent = self._cotangent(0.0, slope[:, None] * axis / (4 * step))
+                total += moved.pull_back(readouts.likelihood, cotangent)[0]
         return total
 
 
-def _d_precision(position: Position) -> Any:
-    return -position.population.precision @ position.d_covariance @ position.population.precision
+def cluster_loss(batch: Batch, inputs: Floats) -> Any:
+    """Minus the log prior probability of each run's cluster."""
+    return read_baselines(batch, readouts.cluster_prior, inputs)[:, 0] if batch.design.model.cluster else 0.0
+
+
+def cluster_slopes(batch: Batch, inputs: Floats) -> Any:
+    ones = np.ones((len(inputs), 1))
+    return read_baselines(batch, readouts.cluster_prior, inputs, ones) if batch.design.model.cluster else 0.0
+
+
+def chain_scores(
+    position: Position, of_inputs: Floats, prior_pull: Floats, second_moment: Floats, drift: Floats
+) -> Floats:
+    """Each run's gradient in the optimiser's coordinates: through the parameters, the prior, and the moving latents."""
+    count, cells = len(position.population.parameters), position.population.covariance.size
+    of_precision = (second_moment - position.population.covariance).reshape(len(of_inputs), 1, cells) / 2
+    # Products stay within a run, so that no result depends on how the runs are shared out.
+    scores = of_inputs[:, None, :count] @ position.d_parameters.T
+    scores += of_precision @ position.d_precision.reshape(len(position.coordinates), cells).T
+    return (scores + (of_inputs[:, count:-1] + prior_pull)[:, None] @ drift)[:, 0]
 
 
 METHODS: dict[str, type[Focei]] = {"focei": Focei, "laplace": Laplace}

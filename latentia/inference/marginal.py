@@ -36,7 +36,7 @@ class Shard:
         count = design.model.cluster_count
         self.batch = Batch(design, np.repeat(subjects, count), runtime, with_tangents=True)
         self.clusters = np.tile(np.arange(1.0, count + 1), len(subjects))
-        self.method = METHODS[method]
+        self.method = METHODS["focei" if design.model.has_kink else method]
         self.zeros = np.zeros((len(self.clusters), len(design.structure.latents)))
 
     def solve(self, population: Population, start: Floats, correction: Floats | None = None) -> Part:
@@ -85,13 +85,22 @@ class Evaluation:
     def __init__(self, marginal: Marginal, parts: list[Part]) -> None:
         self.marginal, self.parts = marginal, parts
         run_losses = np.concatenate(marginal.map(lambda _, part: part.approximation.loss, parts))
-        self.losses, self.weights = self._mix(run_losses)
+        self.losses, self.weights = mix(run_losses, marginal.design.subject_count)
         self._sensitivities: list[Sensitivity] = []
 
-    def gather(self, field: str) -> Any:
-        """[subjects, clusters, ...]: a field of the approximations."""
-        runs = np.concatenate([getattr(part.approximation, field) for part in self.parts])
-        return runs.reshape(*self.weights.shape, *runs.shape[1:])
+    def of_runs(self, field: str) -> Any:
+        """A field of the approximations, for each subject in each cluster."""
+        return np.concatenate([getattr(part.approximation, field) for part in self.parts])
+
+    @cached_property
+    def plain_losses(self) -> Floats:
+        """As the method defines them, and as they are reported."""
+        return mix(self.of_runs("loss") - self.of_runs("guard"), len(self.losses))[0]
+
+    @cached_property
+    def drift(self) -> Floats:
+        """Needs `scores` first."""
+        return np.concatenate([known.drift for known in self._sensitivities])
 
     @cached_property
     def is_settled(self) -> Any:
@@ -101,14 +110,14 @@ class Evaluation:
     def scores(self, position: Position) -> Floats:
         """[subjects, coordinates]: the gradient of each loss. `position` must be where this was evaluated."""
         self._sensitivities = self.marginal.map(lambda _, part: part.approximation.sensitivity(position), self.parts)
-        return _average(self.weights, np.concatenate([known.scores for known in self._sensitivities]))
+        return average(self.weights, np.concatenate([known.scores for known in self._sensitivities]))
 
-    def moved(self, population: Population, shift: Floats) -> "Evaluation":
+    def moved(self, position: Position, shift: Floats) -> "Evaluation":
         """Needs `scores` first, which also tells how the modes will move."""
 
         def solve(shard: Shard, part: Part, known: Sensitivity) -> Part:
             start = part.approximation.latents + np.nan_to_num(known.drift @ shift)
-            moved = shard.solve(population, start, part.approximation.correction)
+            moved = shard.solve(position.population, start, part.approximation.correction)
             moved.approximation.loss  # noqa: B018  (worked out here, in the thread)
             return moved
 
@@ -131,17 +140,18 @@ class Evaluation:
         gradients = []
         for results in zip(*self.marginal.map(shift_all, self.parts, self._sensitivities), strict=True):
             losses, scores = map(np.concatenate, zip(*results, strict=True))
-            gradients.append(_average(self._mix(losses)[1], scores).sum(axis=0))
+            gradients.append(average(mix(losses, len(self.losses))[1], scores).sum(axis=0))
         return np.array(gradients)
 
-    def _mix(self, run_losses: Floats) -> tuple[Floats, Floats]:
-        """Each subject's loss, and the posterior probability of each cluster."""
-        by_cluster = run_losses.reshape(self.marginal.design.subject_count, -1)
-        with np.errstate(invalid="ignore"):
-            losses = -np.logaddexp.reduce(-by_cluster, axis=1)
-            return losses, np.exp(losses[:, None] - by_cluster)
+
+def mix(run_losses: Floats, subjects: int) -> tuple[Floats, Floats]:
+    """Each subject's loss, and the posterior probability of each cluster."""
+    by_cluster = run_losses.reshape(subjects, -1)
+    with np.errstate(invalid="ignore"):
+        losses = -np.logaddexp.reduce(-by_cluster, axis=1)
+        return losses, np.exp(losses[:, None] - by_cluster)
 
 
-def _average(weights: Floats, scores: Floats) -> Floats:
+def average(weights: Floats, scores: Floats) -> Floats:
     by_cluster = scores.reshape(*weights.shape, -1)
     return np.where(weights[..., None] == 0, 0, weights[..., None] * by_cluster).sum(axis=1)

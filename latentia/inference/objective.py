@@ -58,9 +58,16 @@ class Iterate:
 
     @cached_property
     def hessian(self) -> Floats:
+        if self.space.model.has_kink:
+            return self.outer_product
         positions = self._neighbours
         shifts = np.array([position.coordinates - self.coordinates for position in positions])
         return self._differentiate(self.evaluation.nearby_gradients(positions, shifts)) + self.prior_hessian
+
+    @cached_property
+    def outer_product(self) -> Floats:
+        """Equal to the Hessian on average, if the model is right."""
+        return self.scores.T @ self.scores + self.prior_hessian
 
     @cached_property
     def prior_hessian(self) -> Floats:
@@ -69,7 +76,7 @@ class Iterate:
     def moved(self, shift: Floats) -> "Iterate":
         self.scores  # noqa: B018  (they tell how the latents will move)
         position = self.space.at(self.coordinates + shift)
-        return Iterate(self.space, self.prior, position, self.evaluation.moved(position.population, shift))
+        return Iterate(self.space, self.prior, position, self.evaluation.moved(position, shift))
 
     def searched(self) -> "Iterate":
         evaluation = self.evaluation.searched()

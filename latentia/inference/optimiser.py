@@ -24,10 +24,11 @@ class Optimum:
     is_rough: bool = False
 
 
-def minimise(current: Iterate, on_step: Callable[[Iterate], None]) -> Optimum:
+def minimise(current: Iterate, on_step: Callable[[Iterate], None], hessian: Floats | None = None) -> Optimum:
+    """`hessian` is that of a like problem, if one has been solved."""
     if not len(current.coordinates):
         return Optimum(current, converged=True)
-    curvature = None
+    curvature = None if hessian is None else _made_definite(hessian)
     for _ in range(MAX_ROUNDS):
         before = current.loss
         current, has_ended = _descend(current, curvature, on_step)
@@ -125,5 +126,7 @@ def _downhill_bends(current: Iterate) -> list[Floats]:
 
 def _probes(current: Iterate) -> list[Floats]:
     """At a kink the gradient never vanishes, so try steps of a fraction of a standard error along each coordinate."""
-    errors = np.minimum(np.diag(_outer_product(current)) ** -0.5, current.space.units(current.coordinates))
+    # One subject at the kink may have an enormous score, which must not shorten the steps.
+    sizes = np.minimum(np.abs(current.scores), np.quantile(np.abs(current.scores), 0.9, axis=0))
+    errors = np.minimum(1 / np.linalg.norm(sizes, axis=0), current.space.units(current.coordinates))
     return [length * shift for shift in np.diag(errors) for length in (-0.5, -0.1, 0.1, 0.5)]

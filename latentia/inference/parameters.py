@@ -120,7 +120,7 @@ class Position:
     values: Values
     population: Population
     d_parameters: Floats
-    d_covariance: Floats
+    d_precision: Floats
     d_values: Floats  # of the estimated values, in the order of `Space.names`
 
 
@@ -128,7 +128,7 @@ class Space:
     """Unbounded coordinates: logs or logits of bounded parameters, and Cholesky factors with a log diagonal."""
 
     def __init__(self, structure: Structure, model: Definition, start: Values) -> None:
-        self._structure, self._model, self._start = structure, model, start
+        self._structure, self.model, self._start = structure, model, start
         self._free = [parameter for parameter in model.parameters if not parameter.fixed]
         self._factors = [_cholesky(block, start) for block in model.blocks]
         self._spreads = [np.linalg.norm(factor, axis=1) for factor in self._factors]
@@ -152,10 +152,10 @@ class Space:
 
     def at(self, coordinates: Floats) -> Position:
         count, values = len(coordinates), dict(self._start)
-        d_values, d_parameters = np.zeros((count, count)), np.zeros((count, len(self._model.parameters)))
+        d_values, d_parameters = np.zeros((count, count)), np.zeros((count, len(self.model.parameters)))
         for k, parameter in enumerate(self._free):
             values[parameter.name], d_values[k, k] = _bound(parameter, coordinates[k])
-            d_parameters[k, self._model.parameters.index(parameter)] = d_values[k, k]
+            d_parameters[k, self.model.parameters.index(parameter)] = d_values[k, k]
 
         factors = [factor.copy() for factor in self._factors]
         d_factors = [np.zeros((count, *factor.shape)) for factor in factors]
@@ -166,10 +166,11 @@ class Space:
         for k, (block, name, i, j) in enumerate(self._cells, len(self._free)):
             values[name], d_values[:, k] = float(factors[block][i] @ factors[block][j]), d_blocks[block][:, i, j]
 
-        parameters = np.array([values[parameter.name] for parameter in self._model.parameters], float)
+        parameters = np.array([values[parameter.name] for parameter in self.model.parameters], float)
         population = Population(parameters, _on_diagonal(self._structure, factors))
         d_covariance = _on_diagonal(self._structure, d_blocks).reshape(count, *population.factor.shape)
-        return Position(coordinates, values, population, d_parameters, d_covariance, d_values)
+        d_precision = -population.precision @ d_covariance @ population.precision
+        return Position(coordinates, values, population, d_parameters, d_precision, d_values)
 
 
 def _unbound(parameter: Parameter, value: float) -> float:

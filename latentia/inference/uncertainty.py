@@ -37,8 +37,12 @@ class Uncertainty:
         return float(values[-1] / values[0]) if values[0] > 0 else None
 
 
-def estimate_uncertainty(optimum: Iterate, *, sandwich: bool) -> Uncertainty:
-    hessian, scores = optimum.hessian, optimum.scores
+def estimate_uncertainty(optimum: Iterate, *, is_rough: bool) -> Uncertainty:
+    """At a kink the Hessian says nothing, and the subjects' scores stand in for it."""
+    scores = optimum.scores
+    has_enough = np.count_nonzero(scores.any(axis=1)) > scores.shape[1] + 1
+    by_scores = optimum.space.model.has_kink or (is_rough and has_enough)
+    hessian = optimum.outer_product if by_scores else optimum.hessian
     curvature = np.abs(np.diag(hessian))
     is_ignored = ~scores.any(axis=0) & (curvature == 0)
     on_bound = optimum.space.is_bounded & (curvature < BOUND_ERROR**-2) & ~is_ignored
@@ -49,7 +53,6 @@ def estimate_uncertainty(optimum: Iterate, *, sandwich: bool) -> Uncertainty:
     # What the Hessian owes to the prior is all that is known of a parameter that the data ignore.
     prior_part = optimum.prior_hessian[np.ix_(free, free)] / np.outer(scale, scale)
     spread = (scores[:, free] / scale).T @ (scores[:, free] / scale) + _nearest_definite(prior_part)
-    has_enough = np.count_nonzero(scores.any(axis=1)) > len(free) + 1
     null = vectors[:, values < SINGULAR_HESSIAN]
     if has_enough and not null.size:
         # Along a curved ridge the Hessian is only nearly singular, but the scores are exactly so.
@@ -61,10 +64,10 @@ def estimate_uncertainty(optimum: Iterate, *, sandwich: bool) -> Uncertainty:
 
     kept = slice(null.shape[1], None)
     inverse = (vectors[:, kept] / values[kept]) @ vectors[:, kept].T
-    is_sandwich = sandwich and has_enough
     jacobian = optimum.position.d_values[free] / scale[:, None]
-    covariance = jacobian.T @ (inverse @ spread @ inverse if is_sandwich else inverse) @ jacobian
-    return Uncertainty(covariance, "sandwich" if is_sandwich else "hessian", on_bound, unidentifiable)
+    covariance = jacobian.T @ (inverse @ spread @ inverse if has_enough else inverse) @ jacobian
+    method = "scores" if by_scores else "sandwich" if has_enough else "hessian"
+    return Uncertainty(covariance, method, on_bound, unidentifiable)
 
 
 def _nearest_definite(matrix: Floats) -> Floats:

@@ -12,18 +12,18 @@ from latentia.tables.columns import numbers, require_column
 
 
 def select_rows(frame: pd.DataFrame, expression: str) -> pd.DataFrame:
-    chosen = frame[matching_rows(frame, expression)]
+    chosen = frame[matching_rows(frame, expression, "`where`")]
     if chosen.empty:
         raise InputError(f"No row meets `{expression}`. Check its values and their letter case.")
     return chosen
 
 
-def matching_rows(frame: pd.DataFrame, expression: str) -> NDArray[np.bool_]:
+def matching_rows(frame: pd.DataFrame, expression: str, option: str) -> NDArray[np.bool_]:
     try:
         parsed = parse_expression(expression)
         verdict = evaluate_on(frame, parsed)
     except ModelError as error:
-        raise InputError(f"In the condition `{expression[:200]}`: {error.reason}") from None
+        raise InputError(f"In {option}, `{expression[:200]}`: {error.reason}") from None
     # Dropping these in silence would drop the doses from a table filtered by `DV > 0`.
     if (undecided := np.isnan(verdict)).any():
         row = frame[undecided].head(1)

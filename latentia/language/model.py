@@ -59,6 +59,21 @@ class Definition:
     def occasion_columns(self) -> list[str]:
         return list(dict.fromkeys(block.per for block in self.blocks if block.per))
 
+    @cached_property
+    def input_columns(self) -> list[str]:
+        """Those that it reads, besides the observed ones and those of NONMEM's layout."""
+        on_rows = (part for line in self.responses for part in (line.when, line.lloq) if part)
+        conditions = (
+            name.name for part in on_rows for name in names_in(part) if name.name not in self.observed_columns
+        )
+        return list(
+            dict.fromkeys([*self.numeric_covariates, *dict(self.text_tests), *conditions, *self.occasion_columns])
+        )
+
+    @property
+    def has_kink(self) -> bool:
+        return any(response.draw.distribution.has_kink for response in self.responses)
+
     @property
     def cluster_count(self) -> int:
         return self.cluster.draw.list_length if self.cluster else 1

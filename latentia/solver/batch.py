@@ -1,5 +1,6 @@
 """Runs that are solved together, and where each one's numbers lie."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,11 @@ class Batch:
         """Views of the contexts, the doses and the steady states in a pool, or in a stack of its cotangents."""
         parts = zip(self._bounds, self._bounds[1:], self._shapes, strict=False)
         return [pool[..., start:end].reshape(pool.shape[:-1] + shape) for start, end, shape in parts]
+
+    @cached_property
+    def responses(self) -> Ints:
+        """Of each sample."""
+        return self.design.observations.response[self.sample_places()[1]]
 
     def sample_places(self) -> tuple[Ints, Ints]:
         """The run of each sample, and its position in the design's observations."""

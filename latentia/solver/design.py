@@ -1,7 +1,8 @@
 """A table bound to a model: checked, and laid out for the solver."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,7 @@ class Design:
     model: Definition
     structure: Structure
     events: Events
+    dosed: Ints
     observations: Observations
     timeline: Timeline
     occasion_counts: Ints
@@ -31,6 +33,10 @@ class Design:
     @property
     def subject_count(self) -> int:
         return len(self.events.ids)
+
+    def fitting_only(self, is_kept: Any) -> "Design":
+        """With the other samples predicted, but not fitted."""
+        return replace(self, observations=replace(self.observations, is_fitted=self.observations.is_fitted & is_kept))
 
     @cached_property
     def subject_costs(self) -> Ints:
@@ -57,9 +63,11 @@ class Design:
 
 def bind(model: Definition, table: pd.DataFrame) -> Design:
     events = read_events(table)
-    dosed = dosed_states(model, events)
+    return lay_out(model, events, dosed_states(model, events), read_observations(model, events))
+
+
+def lay_out(model: Definition, events: Events, dosed: Ints, observations: Observations) -> Design:
     covariates = read_covariates(model, events)
-    observations = read_observations(model, events)
     if model.start and model.start.at_zero and (early := events.time < 0).any():
         message = "the row comes before 0, where the model starts. Shift the times, or write `start at first row`."
         raise DataError(message, row_at(events.table, early.argmax()), "TIME")
@@ -79,4 +87,4 @@ def bind(model: Definition, table: pd.DataFrame) -> Design:
         )
     slots = np.where(is_infusion, len(model.states) + np.searchsorted(infused, dosed), dosed)
     timeline = build_timeline(model, events, covariates, dosed, slots, observations.row)
-    return Design(model, structure, events, observations, timeline, covariates.occasion_counts)
+    return Design(model, structure, events, dosed, observations, timeline, covariates.occasion_counts)

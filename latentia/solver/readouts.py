@@ -33,7 +33,8 @@ class _Sample:
         return push(expression, self.system.states, self.system.latents).tangent
 
     def log_likelihood(self, distribution: Distribution, parameters: list[Value]) -> ca.SX:
-        density = distribution.log_density(SYMBOLS, self.value, parameters)
+        formula = distribution.rounded_log_density if self.system.width > 1 else distribution.log_density
+        density = formula(SYMBOLS, self.value, parameters)
         if not (self.system.equations.structure.censored and isinstance(distribution, Censorable)):
             return density
         tail = distribution.log_tail(SYMBOLS, self.value, self.censored, parameters)
@@ -59,6 +60,9 @@ def likelihood(system: System) -> Kernel:
             # Forward mode drops a branch that is not taken, NaN and all.
             slopes = ca.jtimes(loss, symbols, ca.SX(ca.DM.eye(symbols.numel()))).T
             weights = stack(distribution.information(SYMBOLS, ca.vertsplit(symbols)))
+            if system.equations.structure.censored:
+                # A sample that is sure to be beyond its limit says nothing.
+                weights = weights * ca.if_else(sample.censored == 0, 1, 1 - ca.exp(-loss))
             tangents = sample.tangents(chosen)
             if not isinstance(distribution, Censorable):
                 # A level that cannot happen has a log probability of minus infinity.

@@ -4,8 +4,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 
-from latentia.checks.charts import MAX_POINTS, render, vpc_chart
+from latentia.checks.charts import MAX_POINTS, render
 from latentia.checks.vpc import visual_predictive_check
+from latentia.checks.vpc_chart import vpc_chart
 
 
 def chart(x, strata, limit=None):

@@ -11,7 +11,7 @@ from latentia.inference.parameters import Space, start_values
 from latentia.language.model import parse_model
 from latentia.runtime import Runtime
 from latentia.solver.design import bind
-from tests.support import run, trial
+from tests.support import result, run, table, trial
 
 LINE = """
 param level = 2
@@ -87,6 +87,24 @@ def test_the_gradient_and_hessian_match_differences_of_the_whole_objective(metho
     here = at(0 * space.start)
     np.testing.assert_allclose(here.gradient, [(a.loss - b.loss) / 2e-4 for a, b in pairs], atol=2e-5, rtol=1e-5)
     np.testing.assert_allclose(here.hessian, [(a.gradient - b.gradient) / 2e-4 for a, b in pairs], atol=2e-3, rtol=1e-3)
+
+
+def test_laplace_is_reported_as_defined_but_never_optimised_into_a_singular_hessian():
+    # At the mode 0, the curvature is 1 - 2 * y / noise times the prior's.
+    code = "param noise = 2.5 positive\nlatent e ~ Normal(var=1)\nobserve DV ~ Normal(e^2, var=noise)"
+    data = table("ID,TIME,DV\n1,0,1.2")
+    scored = result(code, "score", data, method="laplace")
+    assert scored.table["ofv"][0] == pytest.approx(1.2**2 / 2.5 + np.log(2.5) + np.log(1 - 2.4 / 2.5))
+    assert "nearly flat" in scored.facts["warnings"][0]
+
+    model = parse_model(code)
+    bound = bind(model, data)
+    space, marginal = Space(bound.structure, model, start_values(model)), Marginal(bound, "laplace", Runtime())
+    positions = [space.at(space.start + shift) for shift in 1e-5 * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])]
+    here, *moved = (Iterate(space, prior_of(model), at, marginal.at(at.population)) for at in positions)
+    differences = [(moved[k].loss - moved[k + 1].loss) / 2e-5 for k in (0, 2)]
+    np.testing.assert_allclose(here.gradient, differences, rtol=1e-4)
+    assert here.gradient[0] < 0
 
 
 def test_the_best_of_two_modes_is_found():

@@ -1,64 +1,59 @@
 """Fits a model to a table, and sums the fit up."""
 
+import hashlib
 import math
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
 import numpy as np
 
-from latentia.errors import FitError
-from latentia.families.nlme.individuals import Individuals, evaluate, objective_constants
-from latentia.inference.objective import Iterate, prior_of
-from latentia.inference.optimiser import Optimum, minimise
-from latentia.inference.parameters import Space, Values
+from latentia.families.nlme.estimation import Estimation
+from latentia.families.nlme.flip_flop import Kinetics
+from latentia.families.nlme.individuals import Individuals, laplace_warning, objective_constants
+from latentia.inference.importance import Sampler
+from latentia.inference.optimiser import Optimum
+from latentia.inference.parameters import Values
 from latentia.inference.uncertainty import Uncertainty, estimate_uncertainty
-from latentia.runtime import Runtime
 from latentia.solver.design import Design
 
 HIGH_SHRINKAGE = 0.3
 HIGH_CONDITION_NUMBER = 1000
+HIGH_MONTE_CARLO_ERROR = 0.5
+FINAL_DRAWS = 4  # times those of the fit, and fresh, since the optimum flatters its own draws
 
 
 @dataclass(frozen=True)
 class Fit:
     values: Values
     summary: dict[str, Any]
-    covariance: dict[str, Any]  # `names`, and the `matrix` of their estimates
+    covariance: dict[str, Any]  # `names`, the `matrix` of their estimates, and whether any is `unidentifiable`
 
 
-def optimise(design: Design, start: Values, method: str, runtime: Runtime) -> Optimum:
-    space = Space(design.structure, design.model, start)
-    position = space.at(space.start)
-    first = Iterate(space, prior_of(design.model), position, evaluate(design, position.population, method, runtime))
-    if not (np.isfinite(first.loss) and np.isfinite(first.gradient).all()):
-        raise FitError("The objective has no finite gradient at the start values. Try others, nearer to the data.")
-    constant, steps = objective_constants(design).sum(), count()
-
-    def report(iterate: Iterate) -> None:
-        runtime.report(stage="fitting", iteration=next(steps), objective=float(2 * iterate.loss - constant))
-
-    report(first)
-    with np.errstate(all="ignore"):
-        return minimise(first, report)
-
-
-def fit(design: Design, start: Values, method: str, runtime: Runtime) -> Fit:
-    optimum = optimise(design, start, method, runtime)
-    best = optimum.iterate
-    uncertainty = estimate_uncertainty(best, sandwich=True)
-    individuals = Individuals(best.evaluation, best.position.population)
-    log_likelihood, estimated = -float(best.evaluation.losses.sum()), len(best.space.names)
+def fit(estimation: Estimation, start: Values, *, is_rough: bool = False) -> Fit:
+    design, optimum = estimation.design, estimation.best(start, is_rough=is_rough)
+    best, sampling = optimum.iterate, {}
+    uncertainty = estimate_uncertainty(best, is_rough=optimum.is_rough)
+    if estimation.method == "importance":
+        evaluation = estimation.iterate_at(best.space, best.coordinates).evaluation
+        draws = FINAL_DRAWS * estimation.draws
+        losses, errors = Sampler.about(evaluation, best.position.population, draws, (estimation.seed,)).likelihood()
+        sampling = {"monte_carlo_error": float(np.linalg.norm(errors))}
+    else:
+        evaluation, losses = best.evaluation, best.evaluation.plain_losses
+    individuals = Individuals(evaluation, best.position.population)
+    log_likelihood, estimated = -float(losses.sum()), len(best.space.names)
     samples = int(design.observations.is_fitted.sum())
     summary = {
-        "method": method,
-        "converged": bool(optimum.converged and best.evaluation.is_settled.all()),
+        "method": estimation.method,
+        "converged": bool(optimum.converged and evaluation.is_settled.all()),
         "log_likelihood": log_likelihood,
-        "ofv": float(individuals.scores()["ofv"].sum()),
+        **sampling,
+        "ofv": -2 * log_likelihood - float(objective_constants(design).sum()),
         "aic": 2 * estimated - 2 * log_likelihood,
         "bic": estimated * math.log(samples) - 2 * log_likelihood,
         "subjects": design.subject_count,
         "samples": samples,
+        "samples_sha256": _fingerprint(design),
         "estimated_parameters": estimated,
         "parameters": describe(best.position.values, dict(zip(best.space.names, uncertainty.errors, strict=True))),
         "covariance_method": uncertainty.method,
@@ -66,7 +61,17 @@ def fit(design: Design, start: Values, method: str, runtime: Runtime) -> Fit:
         "shrinkage": {"eta": individuals.latent_shrinkage(), "epsilon": individuals.residual_shrinkage()},
     }
     summary["warnings"] = _warnings(design, optimum, uncertainty, summary)
-    return Fit(best.position.values, summary, {"names": best.space.names, "matrix": uncertainty.covariance.tolist()})
+    covariance = {"matrix": uncertainty.covariance.tolist(), "unidentifiable": bool(uncertainty.unidentifiable.any())}
+    return Fit(best.position.values, summary, {"names": best.space.names} | covariance)
+
+
+def _fingerprint(design: Design) -> str:
+    """Of the fitted samples, in any order. Likelihoods can be compared only where these are the same."""
+    seen, events = design.observations, design.events
+    names = sorted(events.ids)
+    rank = np.searchsorted(names, events.ids)[design.sample_subject]
+    samples = np.array([rank, events.time[seen.row], seen.value, seen.censored])[:, seen.is_fitted]
+    return hashlib.sha256(repr(names).encode() + (samples[:, np.lexsort(samples)] + 0.0).tobytes()).hexdigest()
 
 
 def describe(values: Values, errors: dict[str, float]) -> dict[str, Any]:
@@ -86,7 +91,10 @@ def _warnings(design: Design, optimum: Optimum, uncertainty: Uncertainty, summar
     names = np.array(optimum.iterate.space.names)
     unsettled = np.array(design.events.ids)[~optimum.iterate.evaluation.is_settled]
     shrunk = [name for name, share in summary["shrinkage"]["eta"].items() if (share or 0) > HIGH_SHRINKAGE]
+    flipped = Kinetics(design, optimum.iterate.position.values).rates
+    too_flat = laplace_warning(optimum.iterate.evaluation) if summary["method"] == "laplace" else None
     candidates = [
+        (too_flat, too_flat or ""),
         (not optimum.converged, "The fit did not converge. Try other start values, or a simpler model."),
         (len(unsettled), f"The latents did not converge for subjects {', '.join(unsettled[:10])}."),
         (
@@ -105,7 +113,18 @@ def _warnings(design: Design, optimum: Optimum, uncertainty: Uncertainty, summar
             "Other values fit as well. Fix or remove one of them.",
         ),
         (
-            uncertainty.method != "sandwich" and len(names),
+            flipped,
+            "Flip-flop kinetics: absorption ({:.3g}) is slower than elimination ({:.3g}), so the terminal slope shows "
+            "absorption. Swapping them did not fit better, but only intravenous data can settle it.".format(
+                *flipped or (0, 0)
+            ),
+        ),
+        (
+            summary.get("monte_carlo_error", 0) > HIGH_MONTE_CARLO_ERROR,
+            f"The Monte Carlo error of the log-likelihood is above {HIGH_MONTE_CARLO_ERROR}. Raise `draws`.",
+        ),
+        (
+            uncertainty.method == "hessian" and len(names),
             "There are too few subjects for the sandwich estimate, so the standard errors come from the Hessian.",
         ),
         (

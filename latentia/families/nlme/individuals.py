@@ -52,6 +52,16 @@ def evaluate(design: Design, population: Population, method: str, runtime: Runti
     return evaluation
 
 
+def laplace_warning(evaluation: Evaluation) -> str | None:
+    is_flat = (evaluation.of_runs("guard").reshape(evaluation.weights.shape) * evaluation.weights).sum(axis=1) > 0.01
+    if not is_flat.any():
+        return None
+    names = ", ".join(np.array(evaluation.marginal.design.events.ids)[is_flat][:10])
+    return (
+        f"The posterior is nearly flat at its mode for subjects {names}, which flatters `laplace`. Prefer `importance`."
+    )
+
+
 def objective_constants(design: Design) -> Floats:
     """What NONMEM leaves out of each subject's objective: log(2 pi) for each uncensored normal sample."""
     return LOG_2PI * np.bincount(design.sample_subject, _has_residual(design, gaussian=True), design.subject_count)
@@ -73,10 +83,6 @@ class Individuals:
         self.latents = self._in_cluster("latents")
         self.inputs = population.inputs(self.latents, self.cluster + 1.0)
 
-    def scores(self) -> dict[str, Any]:
-        losses = self.evaluation.losses
-        return {"log_likelihood": 0.0 - losses, "ofv": 2 * losses - objective_constants(self.design)}
-
     def encoding(self) -> dict[str, Any]:
         model, structure = self.design.model, self.design.structure
         per = {name: block.per for block in model.blocks for name in block.names}
@@ -93,13 +99,15 @@ class Individuals:
             spreads |= {f"{cluster.name}_prob_{k}": shares for k, shares in enumerate(self.evaluation.weights.T, 1)}
         return means | spreads
 
+    @cached_property
+    def is_informed(self) -> Any:
+        """[subjects, latents]: whether the samples say anything of the latent."""
+        return np.diagonal(self._in_cluster("information"), axis1=1, axis2=2) > np.diag(self.population.precision)
+
     def latent_shrinkage(self) -> dict[str, float | None]:
-        """Over the subjects, and occasions, whose samples say anything of the latent."""
-        prior = np.diag(self.population.precision)
-        is_informed = np.diagonal(self._in_cluster("information"), axis1=1, axis2=2) > prior
         scaled = self.latents / np.sqrt(np.diag(self.population.covariance))
         names = np.array([name for name, _ in self.design.structure.latents])
-        return {name: _shrinkage(scaled[is_informed & (names == name)]) for name in self.design.model.latents}
+        return {name: _shrinkage(scaled[self.is_informed & (names == name)]) for name in self.design.model.latents}
 
     def residual_shrinkage(self) -> dict[str, float | None]:
         seen, usable, labels = self.design.observations, _has_residual(self.design), self.design.model.response_labels
@@ -133,7 +141,9 @@ class Individuals:
         return result
 
     def _in_cluster(self, field: str) -> Floats:
-        return self.evaluation.gather(field)[np.arange(len(self.cluster)), self.cluster]
+        return self.evaluation.of_runs(field)[
+            np.arange(len(self.cluster)) * self.design.model.cluster_count + self.cluster
+        ]
 
 
 def _shrinkage(scaled: Floats) -> float | None:

@@ -1,75 +1,66 @@
 """The `nlme` family behind the common protocol."""
 
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from importlib.resources import files
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from latentia.errors import DataError, InputError
+from latentia.errors import DataError, FitError, InputError
+from latentia.families import options as asked
 from latentia.families.base import Artifact, Holdout, Model, Result
-from latentia.families.nlme import fitting, results, screening
-from latentia.families.nlme.individuals import Individuals, evaluate, read_samples
+from latentia.families.nlme import bootstrap, diagnostics, fitting, library, scenarios, screening, subjects
+from latentia.families.nlme.estimation import Estimation, choose_method
+from latentia.families.nlme.individuals import Individuals, evaluate
+from latentia.families.nlme.library.scales import guess_start
 from latentia.families.nlme.predictive_check import predictive_check
-from latentia.families.nlme.simulation import Simulation
-from latentia.families.options import EncodeOptions, Options, PredictOptions, ScoreOptions, SimulateOptions, VpcOptions
+from latentia.families.nlme.simulation import Simulation, draw_populations
+from latentia.families.nlme.starting import inherited
+from latentia.families.nlme.trial import new_trial
 from latentia.families.specs import NlmeSpec
 from latentia.inference.parameters import Population, Values, start_values, with_changes
-from latentia.language.expressions import names_in
 from latentia.language.model import Definition, parse_model
 from latentia.runtime import Runtime
 from latentia.solver.design import Design, bind
-from latentia.solver.readouts import Variables
 from latentia.tables.reading import read_table
+
+Data = pd.DataFrame | None
 
 
 @dataclass(frozen=True)
 class NlmeModel(Model):
-    spec: NlmeSpec
+    spec: NlmeSpec  # always with its `code`, so that a later library cannot change it
     values: Values
     summary: dict[str, Any]
     covariance: dict[str, Any] | None = None
     levels: screening.Levels = field(default_factory=dict)
 
-    accepts: ClassVar = {
-        "simulate": {"values", "keep", "replicates", "latents", "outputs"},
-        "encode": {"values", "keep", "method"},
-        "predict": {"values", "keep", "outputs"},
-        "score": {"values", "keep", "method"},
-        "vpc": set(VpcOptions.model_fields),
-    }
+    accepts: ClassVar = {verb: set(options.model_fields) for verb, options in asked.VERB_OPTIONS.items()}
 
     @classmethod
     def define(cls, spec: NlmeSpec, values: Values) -> Self:
-        model = parse_model(spec.code)
-        chosen = with_changes(model, start_values(model), values)
-        summary = {
-            "method": _method(spec.method, model, None),
-            "parameters": fitting.describe(chosen, {}),
-            "warnings": [],
-        }
-        return cls(spec, chosen, summary)
+        spec = spec.model_copy(update={"code": _code_of(spec), "library": None})
+        model = parse_model(_code_of(spec))
+        chosen = with_changes(model, start_values(model), spec.start | values)
+        method = choose_method(spec.method, model, is_censored=False)
+        return cls(spec, chosen, {"method": method, "parameters": fitting.describe(chosen, {}), "warnings": []})
 
     @classmethod
     def check(cls, spec: NlmeSpec, data: pd.DataFrame, holdout: Holdout | None = None) -> None:
         if holdout:
             raise InputError("An nlme fit uses all its data. Remove `validation`, and `score` the held-out subjects.")
-        design, population = cls.define(spec, {})._bind(data, Options())
-        _method(spec.method, design.model, design)
-        screening.require_values(design)
-        screening.require_tested_levels(design.model, screening.text_levels(design.model, data))
-        screening.require_typical_fit(design, population, Runtime())
+        start, design = cls._starting_point(spec, data)
+        start._estimation(design, 0, Runtime()).require_feasible(start.values)
 
     @classmethod
     def fit(
         cls, spec: NlmeSpec, data: pd.DataFrame, seed: int, runtime: Runtime, holdout: Holdout | None = None
     ) -> Self:
-        start = cls.define(spec, {})
-        design, _ = start._bind(data, Options())
-        screening.require_values(design)
-        fit = fitting.fit(design, start.values, _method(spec.method, design.model, design), runtime)
-        return cls(spec, fit.values, fit.summary, fit.covariance, screening.text_levels(design.model, data))
+        start, design = cls._starting_point(spec, data)
+        fit = fitting.fit(start._estimation(design, seed, runtime), start.values, is_rough=spec.library is not None)
+        return cls(start.spec, fit.values, fit.summary, fit.covariance, screening.text_levels(design.model, data))
 
     @classmethod
     def from_artifact(cls, spec: NlmeSpec, artifact: Artifact) -> Self:
@@ -85,109 +76,127 @@ class NlmeModel(Model):
         code = (examples / "theophylline.model").read_text() + "warming = 1"
         data = read_table((examples / "theophylline.csv").read_bytes()).frame
         model = cls.fit(NlmeSpec(family="nlme", code=code), data, 0, Runtime())
-        model.predict(data, PredictOptions(), Runtime())
-        model.vpc(data, VpcOptions(replicates=20, seed=0), Runtime())
+        model.predict(data, asked.PredictOptions(), Runtime())
+        model.vpc(data, asked.VpcOptions(replicates=20, seed=0), Runtime())
 
-    @property
+    @cached_property
     def definition(self) -> Definition:
-        return parse_model(self.spec.code)
+        return parse_model(_code_of(self.spec))
 
     @property
     def columns(self) -> list[str]:
-        model = self.definition
-        on_rows = (part for line in model.responses for part in (line.when, line.lloq) if part)
-        read = [
-            *model.numeric_covariates,
-            *dict(model.text_tests),
-            *(n.name for part in on_rows for n in names_in(part)),
-        ]
-        return list(dict.fromkeys(["ID", "TIME", *model.observed_columns, *read, *model.occasion_columns]))
+        return list(dict.fromkeys(["ID", "TIME", *self.definition.observed_columns, *self.definition.input_columns]))
 
-    def score(self, data: pd.DataFrame | None, options: ScoreOptions, runtime: Runtime) -> Result:
+    def starting(self, spec: NlmeSpec) -> NlmeSpec:
+        """The spec, starting from this model's values."""
+        start = inherited(parse_model(_code_of(spec)), self.summary["parameters"], self.covariance is not None)
+        if not start:
+            raise InputError("The two models share no estimated parameter. Use the same names, or drop `start_from`.")
+        return spec.model_copy(update={"start": start | spec.start})
+
+    def score(self, data: Data, options: asked.ScoreOptions, runtime: Runtime) -> Result:
+        design, population = self._bind_values(data, options)
+        usual = self.spec.method or (None if design.structure.censored else self.summary["method"])
+        method = choose_method(options.method or usual, design.model, design.structure.censored)
+        return subjects.score(design, population, method, options, runtime)
+
+    def encode(self, data: Data, options: asked.EncodeOptions, runtime: Runtime) -> Result:
+        if options.method not in (None, "exact"):
+            raise InputError(f"An nlme model encodes by `exact` alone, not `{options.method}`. Remove `method`.")
+        return subjects.encode(self._individuals(*self._bind_values(data, options), runtime), options)
+
+    def predict(self, data: Data, options: asked.PredictOptions, runtime: Runtime) -> Result:
         design, population = self._bind(data, options)
-        screening.require_values(design)
-        individuals, facts = self._individuals(design, population, options.method, runtime)
-        own = {"ID": design.events.ids} | individuals.scores()
-        return Result(results.table_of(own, results.copied_by_subject(design, options.keep)), facts)
+        return subjects.predict(design, lambda given: self._individuals(given, population, runtime), options, runtime)
 
-    def encode(self, data: pd.DataFrame | None, options: EncodeOptions, runtime: Runtime) -> Result:
-        design, population = self._bind(data, options)
-        screening.require_values(design)
-        individuals, facts = self._individuals(design, population, None, runtime)
-        own = {"ID": design.events.ids} | individuals.encoding()
-        return Result(results.table_of(own, results.copied_by_subject(design, options.keep)), facts)
+    def simulate(self, data: Data, options: asked.SimulateOptions, runtime: Runtime) -> Result:
+        scenarios.require_coherent(options)
+        trial = new_trial(self.definition, data, options) if options.n else None
+        design, population = self._bind(trial.table if trial else data, options)
+        if not options.uncertainty:
+            return scenarios.simulate(design, trial, lambda _: [population], options, runtime)
+        if not self.covariance or self.covariance["unidentifiable"]:
+            raise InputError("`uncertainty` needs a fitted model whose parameters are all identifiable. Fit one first.")
+        draw = partial(draw_populations, design, self.values, self.covariance, options)
+        return scenarios.simulate(design, trial, draw, options, runtime)
 
-    def predict(self, data: pd.DataFrame | None, options: PredictOptions, runtime: Runtime) -> Result:
-        design, population = self._bind(data, options)
-        seen, order = design.observations, results.file_order(design)
-        runtime.require_room_for(len(order))
-        variables, columns = self._split_outputs(options.outputs)
-        individuals, facts = self._individuals(design, population, None, runtime)
-        own: results.Columns = {
-            "DV": seen.value,
-            "PRED": individuals.typical_moments[:, 0],
-            "IPRED": individuals.moments[:, 0],
-            "IWRES": individuals.weighted_residuals,
-            "CWRES": individuals.conditional_residuals(),
-        }
-        if len(design.model.responses) > 1:
-            own["response"] = np.where(seen.response < 0, None, np.array(design.model.response_labels)[seen.response])  # type: ignore[call-overload]
-        if seen.censored.any():
-            own["CENS"] = seen.censored
-        asked = {}
-        if variables:
-            (read,) = read_samples(design, individuals.inputs, [Variables(variables)], runtime, with_tangents=True)
-            asked = dict(zip(variables, read[order].T, strict=False))
-        own = results.identify(design, seen.row[order]) | {name: values[order] for name, values in own.items()}
-        return Result(
-            results.table_of(own, asked, results.copied(design, columns + options.keep, seen.row[order])), facts
-        )
+    def vpc(self, data: Data, options: asked.VpcOptions, runtime: Runtime) -> Result:
+        return predictive_check(*self._bind_values(data, options), options, runtime)
 
-    def simulate(self, data: pd.DataFrame | None, options: SimulateOptions, runtime: Runtime) -> Result:
-        design, population = self._bind(data, options)
-        variables, columns = self._split_outputs(options.outputs)
-        simulation = Simulation(
-            design, lambda _: population, options.replicates, options.drawn_seed, runtime, variables, options.latents
-        )
-        return results.simulated(simulation, columns + options.keep)
+    def gof(self, data: Data, options: asked.Options, runtime: Runtime) -> Result:
+        return diagnostics.goodness_of_fit(self._individuals(*self._bind_values(data, options), runtime))
 
-    def vpc(self, data: pd.DataFrame | None, options: VpcOptions, runtime: Runtime) -> Result:
-        design, population = self._bind(data, options)
-        screening.require_values(design)
-        return predictive_check(design, population, options, options.drawn_seed, runtime)
+    def individual_fits(self, data: Data, options: asked.IndividualFitsOptions, runtime: Runtime) -> Result:
+        chosen = diagnostics.chosen_subjects(self._bind_values(data, options)[0], options.subjects)
+        return diagnostics.individual_fits(self._individuals(*self._bind_values(chosen, options), runtime))
 
-    def _bind(self, data: pd.DataFrame | None, options: Options) -> tuple[Design, Population]:
+    def npde(self, data: Data, options: asked.NpdeOptions, runtime: Runtime) -> Result:
+        design, population = self._bind_values(data, options)
+        return diagnostics.npde(Simulation(design, [population], options.replicates, options.drawn_seed, runtime))
+
+    def covariate_effects(self, data: Data, options: asked.CovariateEffectsOptions, runtime: Runtime) -> Result:
+        design, population = self._bind_values(data, options)
+        people = diagnostics.baseline_covariates(design, options.covariates)
+        return diagnostics.covariate_effects(self._individuals(design, population, runtime), people)
+
+    def check_bootstrap(self, training: pd.DataFrame, stratify: list[str]) -> None:
+        bootstrap.strata_of(self._bind(training, asked.Options())[0], stratify)
+
+    def refit_resamples(
+        self, training: pd.DataFrame, numbers: range, stratify: list[str], seed: int, runtime: Runtime
+    ) -> list[dict[str, Any]]:
+        design, _ = self._bind(training, asked.Options())
+        strata, refits = bootstrap.strata_of(design, stratify), []
+        # An estimate on its bound starts afresh, since another sample may not put it there.
+        start = self.define(self.spec, inherited(self.definition, self.summary["parameters"], was_fitted=True)).values
+        for number in numbers:
+            sample = bind(self.definition, bootstrap.resample(design, strata, np.random.default_rng([seed, number])))
+            estimation = Estimation(sample, self.summary["method"], self.spec.draws, seed, runtime)
+            try:
+                best = estimation.best(start)
+                refits.append({"converged": best.converged, "values": best.iterate.position.values})
+            except (InputError, FitError):
+                refits.append({"converged": False, "values": {}})
+        return refits
+
+    def bootstrap_report(self, refits: list[dict[str, Any]]) -> dict[str, Any]:
+        names = [name for name, parameter in self.summary["parameters"].items() if not parameter["fixed"]]
+        return bootstrap.report(self.values, names, refits)
+
+    @classmethod
+    def _starting_point(cls, spec: NlmeSpec, data: pd.DataFrame) -> tuple[Self, Design]:
+        start = cls.define(spec, {})
+        design, _ = start._bind_values(data, asked.Options())
+        screening.require_tested_levels(design.model, screening.text_levels(design.model, data))
+        if spec.library:
+            guesses = guess_start(library.entry(spec.library), design)
+            start = cls.define(spec.model_copy(update={"start": guesses | spec.start}), {})
+        return start, design
+
+    def _estimation(self, design: Design, seed: int, runtime: Runtime) -> Estimation:
+        method = choose_method(self.spec.method, design.model, design.structure.censored)
+        return Estimation(design, method, self.spec.draws, seed, runtime)
+
+    def _bind(self, data: Data, options: asked.Options) -> tuple[Design, Population]:
         if data is None:
             raise DataError("This model was not fitted, so it has no data of its own. Give `dataset` or `rows`.")
-        model = self.definition
         screening.require_known_levels(self.levels, data)
-        design = bind(model, data)
-        population = Population.at(design.structure, with_changes(model, self.values, options.values))
+        design = bind(self.definition, data)
+        population = Population.at(design.structure, with_changes(self.definition, self.values, options.values))
         screening.require_clear_start(design, population)
         return design, population
 
-    def _individuals(
-        self, design: Design, population: Population, method: str | None, runtime: Runtime
-    ) -> tuple[Individuals, dict[str, Any]]:
-        usual = "laplace" if design.structure.censored and not self.spec.method else self.summary["method"]
-        method = _method(method or usual, design.model, design)
-        evaluation = evaluate(design, population, method, runtime)
-        facts: dict[str, Any] = {"method": method, "samples_used": int(design.observations.is_fitted.sum())}
-        if len(unsettled := np.array(design.events.ids)[~evaluation.is_settled]):
-            facts["warnings"] = [f"The latents did not converge for subjects {', '.join(unsettled[:10])}."]
-        return Individuals(evaluation, population), facts
+    def _bind_values(self, data: Data, options: asked.Options) -> tuple[Design, Population]:
+        design, population = self._bind(data, options)
+        screening.require_values(design)
+        return design, population
 
-    def _split_outputs(self, outputs: list[str]) -> tuple[tuple[str, ...], list[str]]:
-        """Those that the model computes, and the covariates that it only declares or compares with text."""
-        model = self.definition
-        screening.require_outputs(model, outputs)
-        copied = {covariate.name for covariate in model.covariates} - set(model.numeric_covariates)
-        return tuple(name for name in dict.fromkeys(outputs) if name not in copied), [n for n in outputs if n in copied]
+    def _individuals(self, design: Design, population: Population, runtime: Runtime) -> Individuals:
+        """The modes are the same by any method. Only their spreads differ."""
+        method = "laplace" if self.summary["method"] == "laplace" else None
+        method = choose_method(method, design.model, design.structure.censored)
+        return Individuals(evaluate(design, population, method, runtime), population)
 
 
-def _method(asked: str | None, model: Definition, design: Design | None) -> str:
-    is_plain = all(response.draw.distribution.is_gaussian for response in model.responses)
-    is_plain = is_plain and not (design and design.structure.censored)
-    if asked == "focei" and not is_plain:
-        raise InputError("`focei` needs every response to be normal or log-normal, and uncensored. Use `laplace`.")
-    return asked or ("focei" if is_plain else "laplace")
+def _code_of(spec: NlmeSpec) -> str:
+    return library.entry(spec.library).code if spec.library is not None else spec.code or ""

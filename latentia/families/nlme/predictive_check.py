@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentia.checks.charts import vpc_chart
 from latentia.checks.vpc import visual_predictive_check
+from latentia.checks.vpc_chart import vpc_chart
 from latentia.errors import DataError, InputError
 from latentia.families.base import Result
 from latentia.families.nlme.individuals import cluster_shares, read_samples
@@ -24,9 +24,7 @@ from latentia.tables.rows import row_at
 MAX_SIMULATED_SAMPLES = 2_000_000_000
 
 
-def predictive_check(
-    design: Design, population: Population, options: VpcOptions, seed: int, runtime: Runtime
-) -> Result:
+def predictive_check(design: Design, population: Population, options: VpcOptions, runtime: Runtime) -> Result:
     model, seen = design.model, design.observations
     if options.replicates * len(seen.row) > MAX_SIMULATED_SAMPLES:
         raise InputError(f"The check would simulate more than {MAX_SIMULATED_SAMPLES:,} samples. Use fewer replicates.")
@@ -43,7 +41,7 @@ def predictive_check(
         message = "it has no value, so the sample has no bin. Fill it in, or leave the row out with `where`."
         raise DataError(message, row_at(design.events.table, seen.row[lost.argmax()]), options.x)
 
-    simulation = Simulation(design, lambda _: population, options.replicates, seed, runtime)
+    simulation = Simulation(design, [population], options.replicates, options.drawn_seed, runtime)
     table = visual_predictive_check(
         x=x,
         observed=observed,

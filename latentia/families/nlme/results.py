@@ -7,6 +7,7 @@ import pandas as pd
 
 from latentia.errors import InputError
 from latentia.families.base import Result
+from latentia.families.nlme.individuals import Individuals
 from latentia.families.nlme.simulation import Simulation
 from latentia.language.expressions import names_in
 from latentia.solver.design import Design
@@ -58,6 +59,24 @@ def table_of(own: Columns, *asked: Columns) -> pd.DataFrame:
             elif not pd.Series(columns[name]).astype(object).equals(pd.Series(values).astype(object)):
                 raise InputError(f"The result has a column {name} of its own. Rename yours, or leave it out.")
     return pd.DataFrame(columns, copy=False)
+
+
+def predicted(individuals: Individuals, asked: Columns, keep: list[str]) -> pd.DataFrame:
+    """`asked` holds more columns, with a value for each sample."""
+    design, seen, order = individuals.design, individuals.design.observations, file_order(individuals.design)
+    own: Columns = {
+        "DV": seen.value,
+        "PRED": individuals.typical_moments[:, 0],
+        "IPRED": individuals.moments[:, 0],
+        "IWRES": individuals.weighted_residuals,
+        "CWRES": individuals.conditional_residuals(),
+    }
+    if len(design.model.responses) > 1:
+        own["response"] = np.array([*design.model.response_labels, None])[seen.response]
+    if seen.censored.any():
+        own["CENS"] = seen.censored
+    own, asked = ({name: values[order] for name, values in columns.items()} for columns in (own, asked))
+    return table_of(identify(design, seen.row[order]) | own, asked, copied(design, keep, seen.row[order]))
 
 
 def simulated(simulation: Simulation, keep: list[str]) -> Result:

@@ -127,12 +127,13 @@ def explain_failure(design: Design, population: Population, subject: int, runtim
     )
 
 
-def require_outputs(model: Definition, outputs: list[str]) -> None:
-    for name in outputs:
-        if name not in model.names:
-            raise ModelError(
-                f"The model has no variable `{name}`.{suggestion(name, model.names)} Columns go in `keep`."
-            )
+def split_outputs(model: Definition, outputs: list[str]) -> tuple[tuple[str, ...], list[str]]:
+    """Those that the model computes, and the covariates that it only declares or compares with text."""
+    if unknown := [name for name in outputs if name not in model.names]:
+        hint = suggestion(unknown[0], model.names)
+        raise ModelError(f"The model has no variable `{unknown[0][:80]}`.{hint} Columns go in `keep`.")
+    copied = {covariate.name for covariate in model.covariates} - set(model.numeric_covariates)
+    return tuple(name for name in dict.fromkeys(outputs) if name not in copied), [n for n in outputs if n in copied]
 
 
 def _typical(batch: Batch, population: Population) -> Solution:

@@ -1,15 +1,17 @@
 """Draws latents, solves, and draws the data, in blocks that bound the memory in use."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
 from latentia.errors import InputError
 from latentia.families.nlme.individuals import cluster_shares
 from latentia.families.nlme.screening import require_solved
-from latentia.inference.parameters import Population
+from latentia.families.options import Options
+from latentia.inference.parameters import Population, Space, Values, with_changes
 from latentia.inference.shards import MOST_ITEMS, in_parallel, split
 from latentia.language.expressions import suggestion
 from latentia.runtime import Runtime
@@ -19,7 +21,8 @@ from latentia.solver.lanes import Floats, Ints
 from latentia.solver.readouts import Variables
 from latentia.solver.solution import Solution
 
-LATENT_STREAM, NOISE_STREAM = range(2)
+# One seed gives a request several independent streams.
+LATENT_STREAM, NOISE_STREAM, PARAMETER_STREAM, COVARIATE_STREAM, RESAMPLING_STREAM = range(1, 6)
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,14 @@ class Simulation:
     """Blocks, and so the draws, depend on the design and the seed alone, never on the number of threads."""
 
     design: Design
-    population_of: Callable[[int], Population]  # by replicate
+    populations: list[Population]  # taken in turn, by replicate and by group
     replicates: int
     seed: int
     runtime: Runtime
     outputs: tuple[str, ...] = ()
     fixed: dict[str, float] | None = None
     person: Ints | None = None  # subjects that are one person share their latents
+    group: Ints | None = None  # of each person
 
     def blocks(self) -> Iterator[Block]:
         shards = split(self.design.subject_costs, threads=1)
@@ -80,22 +84,29 @@ class Simulation:
         pairs = [(k, fixed[name]) for k, (name, _) in enumerate(self.design.structure.latents) if name in fixed]
         return np.array([k for k, _ in pairs], np.int64), np.array([value for _, value in pairs])
 
+    @cached_property
+    def _stacked(self) -> tuple[Floats, Floats]:
+        return np.array([one.parameters for one in self.populations]), np.array(
+            [one.factor for one in self.populations]
+        )
+
     def _draw_inputs(self, span: range) -> Floats:
         """[replicates, subjects, inputs], with a uniform draw where the cluster will go."""
         rng = np.random.default_rng([self.seed, LATENT_STREAM, span.start])
         person = np.arange(self.design.subject_count) if self.person is None else self.person
         shape = len(span), int(person.max()) + 1
         normal, uniform = rng.standard_normal((*shape, len(self.design.structure.latents))), rng.random(shape)
-        populations = [self.population_of(replicate) for replicate in span]
-        factors = np.array([population.factor for population in populations])
-        latents = normal @ factors.mT
+        turn = np.add.outer(span, np.zeros(1, np.int64) if self.group is None else self.group) % len(self.populations)
+        parameters, factors = (stacked[turn if len(stacked) > 1 else turn[:1, :1]] for stacked in self._stacked)
+        latents = (factors @ normal[..., None])[..., 0]
         held, values = self._fixed_latents
         if len(held):
             # The others are drawn given these, since they may be correlated.
-            covariance = factors @ factors[:, held].mT
-            latents += (values - latents[..., held]) @ np.linalg.solve(covariance[:, held], covariance.mT)
+            covariance = factors @ factors[..., held, :].mT
+            gaps = (values - latents[..., held])[..., None, :]
+            latents += (gaps @ np.linalg.solve(covariance[..., held, :], covariance.mT))[..., 0, :]
             latents[..., held] = values
-        parameters = np.array([population.parameters for population in populations])[:, None].repeat(shape[1], axis=1)
+        parameters = np.broadcast_to(parameters, (*shape, parameters.shape[-1]))
         return np.concatenate([parameters, latents, uniform[..., None]], axis=-1)[:, person]
 
     def _decode(self, batch: Batch, span: range, shard: int, inputs: Floats) -> Block:
@@ -104,21 +115,39 @@ class Simulation:
         inputs[:, -1] = (self.fixed or {}).get(model.cluster.name, drawn) if model.cluster else drawn
         solution = Solution(batch, inputs)
         require_solved(solution)
-        read = solution.read(Variables(self.outputs))
-        outputs, parameters = np.split(read, [len(self.outputs)], axis=1)
-
         rng = np.random.default_rng([self.seed, NOISE_STREAM, span.start, shard])
-        first = batch.samples.first[0]
-        response = np.tile(self.design.observations.response[first : first + len(read) // len(span)], len(span))
-        is_defined = ~np.isnan(parameters @ np.ones(parameters.shape[1]))
-        values = np.full(len(read), np.nan)
-        for index, line in enumerate(model.responses):
-            count = len(batch.code.system.response_parameters[index])
-            chosen = is_defined & (response == index)
-            own = slice(None) if chosen.all() else chosen
-            try:
-                values[own] = line.draw.distribution.draw(rng, list(parameters[own, :count].T))
-            except ValueError as error:
-                raise InputError(f"Model line {line.line} cannot be drawn from ({error}). Check the values.") from None
-        samples = len(read) // len(span)
+        values, outputs = draw_samples(solution, self.outputs, rng)
+        samples = len(values) // len(span)
         return Block(values.reshape(len(span), samples), outputs.reshape(len(span), samples, len(self.outputs)))
+
+
+def draw_samples(solution: Solution, names: tuple[str, ...], rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """A draw at each sample, NaN where the model gives no distribution, and the named variables."""
+    batch = solution.batch
+    outputs, parameters = np.split(solution.read(Variables(names)), [len(names)], axis=1)
+    is_defined = ~np.isnan(parameters @ np.ones(parameters.shape[1]))
+    values = np.full(len(parameters), np.nan)
+    for index, line in enumerate(batch.design.model.responses):
+        count = len(batch.code.system.response_parameters[index])
+        chosen = is_defined & (batch.responses == index)
+        own = slice(None) if chosen.all() else chosen
+        try:
+            values[own] = line.draw.distribution.draw(rng, list(parameters[own, :count].T))
+        except ValueError as error:
+            raise InputError(f"Model line {line.line} cannot be drawn from ({error}). Check the values.") from None
+    return values, outputs
+
+
+def draw_populations(
+    design: Design, values: Values, covariance: dict[str, Any], options: Options, count: int
+) -> list[Population]:
+    """Normal about the estimates on the optimiser's scale, so that every draw respects the bounds."""
+    space = Space(design.structure, design.model, values)
+    inverse = np.linalg.inv(space.at(space.start).d_values)
+    spread = inverse.T @ np.reshape(covariance["matrix"], inverse.shape) @ inverse
+    variances, axes = np.linalg.eigh(spread)
+    normal = np.random.default_rng([options.drawn_seed, PARAMETER_STREAM]).standard_normal((count, len(spread)))
+    positions = [space.at(space.start + axes @ (np.sqrt(np.maximum(variances, 0)) * draw)) for draw in normal]
+    if not options.values:
+        return [position.population for position in positions]
+    return [Population.at(design.structure, with_changes(design.model, p.values, options.values)) for p in positions]

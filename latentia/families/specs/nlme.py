@@ -1,6 +1,6 @@
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from latentia.families.specs.strict import Strict
 
@@ -9,5 +9,16 @@ class NlmeSpec(Strict):
     """A nonlinear mixed-effects model."""
 
     family: Literal["nlme"]
-    code: str = Field(description="The model text.")
-    method: Literal["focei", "laplace"] | None = Field(default=None, description="How the latents are integrated out.")
+    code: str | None = Field(default=None, description="The model text.")
+    library: str | None = Field(default=None, description="A ready model's name, in place of `code`.")
+    method: Literal["focei", "laplace", "importance"] | None = Field(
+        default=None, description="How the latents are integrated out."
+    )
+    start: dict[str, float] = Field(default={}, description="Start values, in place of those in the text.")
+    draws: int = Field(default=512, ge=64, le=100_000, description="For each subject, with `importance`.")
+
+    @model_validator(mode="after")
+    def require_one_source(self) -> Self:
+        if (self.code is None) == (self.library is None):
+            raise ValueError("Give the model as `code` or as `library`, one of the two")
+        return self

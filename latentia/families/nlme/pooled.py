@@ -1,0 +1,58 @@
+"""Rescues start values that are far from the data, by a rough fit of the typical curve."""
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from latentia.distributions.base import Censorable
+from latentia.inference.parameters import Space, Values
+from latentia.runtime import Runtime
+from latentia.solver import readouts
+from latentia.solver.batch import Batch
+from latentia.solver.design import Design
+from latentia.solver.lanes import Floats
+from latentia.solver.solution import Solution
+
+MOST_SUBJECTS = 100
+MOST_STEPS = 30
+ANCHORING = 0.1  # keeps what the typical curve does not show near its start
+
+
+def pooled_start(design: Design, start: Values, runtime: Runtime) -> Values:
+    """The misfit is about logarithmic, but stays finite for a prediction of 0, where a likelihood would not."""
+    space, seen = Space(design.structure, design.model, start), design.observations
+    count = sum(not parameter.fixed for parameter in design.model.parameters)
+    subjects = np.unique(np.linspace(0, design.subject_count - 1, MOST_SUBJECTS).astype(np.int64))
+    batch = Batch(design, subjects, runtime, with_tangents=False)
+    places = batch.sample_places()[1]
+    is_continuous = np.array([isinstance(line.draw.distribution, Censorable) for line in design.model.responses])
+    used = seen.is_fitted[places] & is_continuous[seen.response[places]]
+    if not (count and used.any()):
+        return start
+    values, response = seen.value[places][used], seen.response[places][used]
+    scale = np.empty(len(values))
+    for one in np.unique(response):
+        scale[response == one] = np.mean(np.abs(values[response == one])) / 20 or 1.0
+    units = space.units(space.start)[:count]
+
+    def values_at(shift: Floats) -> Floats:
+        return space.start + np.pad(shift, (0, len(space.start) - count))
+
+    def misfit(shift: Floats) -> Floats:
+        population = space.at(values_at(shift)).population
+        inputs = population.inputs(np.zeros((len(subjects), len(population.factor))), np.ones(len(subjects)))
+        predicted = Solution(batch, inputs).read(readouts.moments)[used, 0]
+        gaps = np.nan_to_num(np.arcsinh(predicted / scale) - np.arcsinh(values / scale), nan=30, posinf=30, neginf=30)
+        return np.concatenate([gaps, ANCHORING * shift / units])
+
+    with np.errstate(all="ignore"):
+        # Measured from 1, since the differences are relative to the variable.
+        found = least_squares(
+            lambda x: misfit((x - 1) * units),
+            np.ones(count),
+            diff_step=1e-4,
+            x_scale=1.0,
+            loss="soft_l1",
+            ftol=1e-4,
+            max_nfev=MOST_STEPS,
+        )
+    return space.at(values_at((found.x - 1) * units)).values
