@@ -141,6 +141,11 @@ def train(
     return History(curve, best_epoch, best_loss if validate else None, len(curve) < schedule.epochs)
 
 
+def warm_up_training() -> None:
+    """Torch takes seconds to import what its first optimiser needs."""
+    torch.optim.AdamW([torch.zeros(1, requires_grad=True)], fused=True).step()
+
+
 class _Descent:
     """One objective's optimiser. Losses stay on the device until the epoch ends."""
 

@@ -37,7 +37,7 @@ class SupervisedSpec(NetworkSpec):
     inputs: list[str] | None = Field(default=None, description="The ordinary columns to read.")
     molecules: list[str] = Field(default=[], max_length=8, description="Columns of SMILES.")
     images: list[str] = Field(default=[], max_length=8, description="Columns of pictures.")
-    image_size: int | None = Field(default=None, ge=8, le=256, description="The longer side that the CNN reads.")
+    picture_size: int | None = Field(default=None, ge=8, le=256, description="The longer side that the CNN reads.")
     encoder: str | None = Field(
         default=None,
         pattern=r"^\w[\w.-]*$",

@@ -14,6 +14,8 @@ from latentia.families.supervised.likelihood import Likelihood
 from latentia.families.supervised.network import Architecture, Member, in_batches
 from latentia.families.supervised.reader import Inputs, Reader
 from latentia.families.supervised.study import Study
+from latentia.families.supervised.targets import log_jacobians
+from latentia.features.column import Floats
 from latentia.inference.splits import Positions
 from latentia.inference.training import History, Objective, Schedule, train
 from latentia.networks.augmentation import add_noise, augment_pictures, chosen_augmentations
@@ -123,35 +125,34 @@ def fit_ensemble(
     gain, shift = calibrate(likelihood, outputs, answers)
     for member in members:
         member.rescale(gain, shift)
+    losses = _row_losses(study, likelihood, gain * outputs + shift, answers)
+    blind_losses = _row_losses(study, likelihood, likelihood.start(study.labels[study.training])[0], answers)
     summary = {
         "rows": {"training": int(study.training.sum()), "withheld": len(answers)},
         "kept_whole": study.kept_whole,
-        **_validation(study, likelihood, (gain * outputs + shift).double(), answers.double()),
+        "validation_loss": float(losses.mean()),
+        "loss_without_inputs": float(blind_losses.mean()),
         "settings": {"ensemble": len(members), "augment": list(changes), "image_shapes": reader.shapes}
         | {name: value for name, value in asdict(architecture).items() if name != "mirrored"}
         | {name: getattr(schedule, name) for name in ("optimizer", "learning_rate", "batch_size", "epochs", "patience")}
         | {name: getattr(schedule, name) for name in ("l1", "l2", "weight_decay")},
         "members": [history.summary() for history in histories],
+        "warnings": study.warnings + _doubts(blind_losses - losses, schedule, histories),
     }
-    summary["warnings"] = study.warnings + _doubts(summary, schedule, histories)
     return reader, architecture, members, summary
 
 
-def _validation(study: Study, likelihood: Likelihood, outputs: Tensor, labels: Tensor) -> dict[str, Any]:
-    """Mean negative log-likelihoods of the withheld rows, in the targets' own units."""
-    ignorant = likelihood.start(study.labels[study.training])[0].double().expand_as(outputs)
-    jacobian = sum(target.log_jacobian(own).mean() for target, own in zip(study.targets, labels.T.numpy(), strict=True))
-    return {
-        name: float(-likelihood.log_density(own, labels).mean() - jacobian)
-        for name, own in (("validation_loss", outputs), ("loss_without_inputs", ignorant))
-    }
+def _row_losses(study: Study, likelihood: Likelihood, outputs: Tensor, labels: Tensor) -> Floats:
+    """Negative log-likelihoods in the targets' own units."""
+    outputs, labels = outputs.double().expand(len(labels), -1), labels.double()
+    return -likelihood.log_density(outputs, labels).numpy() - log_jacobians(study.targets, labels.numpy())
 
 
-def _doubts(summary: dict[str, Any], schedule: Schedule, histories: list[History]) -> list[str]:
+def _doubts(gains: Floats, schedule: Schedule, histories: list[History]) -> list[str]:
     doubts = []
-    if summary["validation_loss"] > summary["loss_without_inputs"] - 0.005:
+    if gains.mean() <= 2 * gains.std() / len(gains) ** 0.5:
         doubts.append(
-            "On withheld rows the model does no better than one that ignores the inputs. They may say little about "
+            "On withheld rows the model does no better, beyond chance, than one that ignores the inputs. They may say little about "
             "the targets; or try more rows, or a lower `learning_rate`."
         )
     if not schedule.anneal and all(history.best_epoch == schedule.epochs for history in histories):

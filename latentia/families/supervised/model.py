@@ -20,9 +20,10 @@ from latentia.families.supervised.likelihood import Likelihood
 from latentia.families.supervised.network import Architecture, Member, in_batches
 from latentia.families.supervised.reader import Inputs, Reader, require_room, shapes_for
 from latentia.families.supervised.study import Study
-from latentia.families.supervised.targets import TargetCoding, label_matrix
+from latentia.families.supervised.targets import TargetCoding, label_matrix, log_jacobians
 from latentia.features.inputs import InputCoding
 from latentia.features.results import require_data, row_table
+from latentia.inference.training import warm_up_training
 from latentia.networks.devices import seeded
 from latentia.networks.layers import require_modest_size
 from latentia.networks.weights import load_weights, weights_of
@@ -60,6 +61,10 @@ class SupervisedModel(Model):
         study = _checked_study(spec, data, holdout, seed)
         reader, architecture, members, summary = fit_ensemble(spec, study, seed, runtime)
         return cls(spec, summary, reader, study.targets, architecture, members)
+
+    @classmethod
+    def warm_up(cls) -> None:
+        warm_up_training()
 
     @classmethod
     def search_space(cls, spec: SupervisedSpec) -> dict[str, Any]:
@@ -123,7 +128,7 @@ class SupervisedModel(Model):
         labels = label_matrix(self.targets, self._labelled(data))
         inputs, readable = self._read(data, runtime, warnings)
         density = Likelihood(self.targets).log_density(self._outputs(inputs, runtime), torch.tensor(labels)).numpy()
-        density += sum(target.log_jacobian(own) for target, own in zip(self.targets, labels.T, strict=True))
+        density += log_jacobians(self.targets, labels)
         density[~readable | np.isnan(labels).all(axis=1)] = np.nan
         table = row_table(data, {"log_likelihood": density}, options.keep)
         return Result(table, {"method": "exact", "warnings": warnings})

@@ -1,7 +1,7 @@
 """Rows as the tensors that a network reads."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -166,12 +166,12 @@ class Reader:
 
 
 def shapes_for(spec: SupervisedSpec, sources: Sources, training: pd.DataFrame) -> list[PictureShape]:
-    """The median shape of each column that the CNN reads, scaled to `image_size`."""
+    """The median shape of each column that the CNN reads, scaled to `picture_size`."""
     shapes = []
     for cells in [] if spec.encoder else sources.pictures(training):
         found = picture_shapes(cells.dropna())
         sides = np.median(found[:, 1:], axis=0)
-        longest = spec.image_size or min(sides.max(), LONGEST_SIDE)
+        longest = spec.picture_size or min(sides.max(), LONGEST_SIDE)
         height, width = np.maximum(np.rint(sides * longest / sides.max()), SHORTEST_SIDE)
         shapes.append((int(found[:, 0].max()), int(height), int(width)))
     return shapes
@@ -183,5 +183,5 @@ def require_room(rows: int, sources: Sources, coded_width: int, shapes: list[Pic
     if rows * width > MOST_CELLS:
         raise LimitError(
             f"{rows:,} rows of about {width:,} features and pixels pass the limit of {MOST_CELLS:,} numbers. "
-            "Use fewer rows, fewer inputs or a smaller `image_size`."
+            "Use fewer rows, fewer inputs or a smaller `picture_size`."
         )

@@ -90,8 +90,8 @@ class Sources:
         if spec.encoder and not self.images:
             raise InputError("`encoder` reads pictures, and the model has none. Name their column in `images`.")
         if spec.encoder or not self.images:
-            if spec.image_size:
-                raise InputError("`image_size` is for pictures that the CNN reads, with no `encoder`. Remove it.")
+            if spec.picture_size:
+                raise InputError("`picture_size` is for pictures that the CNN reads, with no `encoder`. Remove it.")
             if isinstance(spec.augment, list) and set(spec.augment) - {"noise"}:
                 raise InputError(
                     "`augment` can only add noise here: the rest is for the CNN's pictures. Set it to true."

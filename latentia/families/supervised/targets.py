@@ -35,6 +35,8 @@ class TargetCoding:
         is_class = target.distribution in ("bernoulli", "categorical")
         if is_picture_column(frame[name]):
             raise DataError("Pictures cannot be a target. Name the column in `images`.", column=name)
+        if not is_class and frame[name].dtype.kind == "M":
+            raise DataError("A date cannot be a numeric target. Give a number, such as the days until it.", column=name)
         if (count := frame[name].count()) < LEAST_LABELS:
             raise DataError(
                 f"There are too few labels: {count}, and a target needs {LEAST_LABELS}. Add rows, or leave it out.",
@@ -52,8 +54,6 @@ class TargetCoding:
             )
         if is_class:
             return cls(column, target.distribution)
-        if frame[name].dtype.kind == "M":
-            raise DataError("A date cannot be a target. Give a number, such as the days until it.", column=name)
         covariance = target.covariance or ("fixed" if target.sd else "diagonal")
         return cls(column, target.distribution, covariance, target.sd, target.output == "softplus").scaled_to(frame)
 
@@ -101,7 +101,6 @@ class TargetCoding:
         return self.column.cells(np.exp(values) if self.distribution == "lognormal" else values)
 
     def log_jacobian(self, labels: Floats) -> Floats:
-        """What turns the log density of a label into that of its cell. 0 where it is empty."""
         log_value = self.centre + self.scale * labels if self.distribution == "lognormal" else 0 * labels
         return np.nan_to_num(-math.log(self.scale) - log_value)
 
@@ -141,3 +140,8 @@ def target_columns(spec: SupervisedSpec, frame: pd.DataFrame) -> list[str]:
 
 def label_matrix(targets: list[TargetCoding], frame: pd.DataFrame) -> Floats:
     return np.column_stack([target.labels(frame) for target in targets])
+
+
+def log_jacobians(targets: list[TargetCoding], labels: Floats) -> Floats:
+    """What turns the log density of each row's labels into that of its cells."""
+    return np.sum([target.log_jacobian(own) for target, own in zip(targets, labels.T, strict=True)], axis=0)
