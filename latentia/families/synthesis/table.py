@@ -1,0 +1,167 @@
+"""A table as features: a normal score for each numeric column, then a 0/1 feature for each level of each *choice*.
+
+A category is a choice, with one more level if it is ever empty. So is whether a numeric cell is empty. The number
+behind an empty cell is drawn like any other and then hidden, so that the networks only ever see whole rows.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from latentia.families.synthesis.cases import Cases
+from latentia.families.synthesis.copula import Copula, Mask, Matrix
+from latentia.families.synthesis.margins import Margin
+from latentia.features.column import Column, Floats
+from latentia.features.results import restored_table
+from latentia.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Choice:
+    column: Column
+    features: slice
+
+    @property
+    def size(self) -> int:
+        return self.features.stop - self.features.start
+
+    def levels(self, values: Floats) -> Floats:
+        """NaN for an empty cell where training had none. Otherwise the last level means empty."""
+        levels = values if self.column.has_levels else 0 * values
+        return np.nan_to_num(levels, nan=self.size - 1) if self.column.missing_share else levels
+
+
+def choices_of(columns: list[Column]) -> list[Choice]:
+    choices, start = [], sum(not column.has_levels for column in columns)
+    for column in columns:
+        size = (len(column.levels) if column.has_levels else 1) + (column.missing_share > 0)
+        if size > 1:
+            choices.append(Choice(column, slice(start, start := start + size)))
+    return choices
+
+
+def table_width(columns: list[Column]) -> int:
+    return sum(not column.has_levels for column in columns) + sum(choice.size for choice in choices_of(columns))
+
+
+@dataclass(frozen=True)
+class TableCoding:
+    """Rows pass through it as *codes* [row, code]: the value of each numeric column, then the level of each choice."""
+
+    columns: list[Column]
+    margins: list[Margin]
+    copula: Copula  # of the conditions, then the features
+
+    @classmethod
+    def learn(
+        cls, columns: list[Column], frame: pd.DataFrame, conditions: Matrix, rng: np.random.Generator, runtime: Runtime
+    ) -> Self:
+        margins = [Margin.learn(column, column.values(frame)) for column in columns if not column.has_levels]
+        coding = cls(columns, margins, Copula(np.empty(0), np.empty((0, 0))))
+        rows = np.hstack([conditions, coding.features(coding.codes(frame))])
+        is_score = np.isin(np.arange(rows.shape[1]) - conditions.shape[1], np.arange(len(margins)))
+        return replace(coding, copula=Copula.learn(rows, is_score, rng, runtime))
+
+    @classmethod
+    def from_arrays(cls, columns: list[Column], arrays: Mapping[str, NDArray[Any]]) -> Self:
+        margins = [
+            Margin(column, arrays[f"knots.{at}"], arrays[f"piles.{at}"], float(arrays["steps"][at]))
+            for at, column in enumerate(column for column in columns if not column.has_levels)
+        ]
+        return cls(columns, margins, Copula(arrays["copula.mean"], arrays["copula.covariance"]))
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        arrays = {f"copula.{name}": getattr(self.copula, name) for name in ("mean", "covariance")}
+        for at, margin in enumerate(self.margins):
+            arrays |= {f"knots.{at}": margin.knots, f"piles.{at}": margin.piles}
+        return arrays | {"steps": np.array([margin.step for margin in self.margins])}
+
+    @cached_property
+    def choices(self) -> list[Choice]:
+        return choices_of(self.columns)
+
+    @cached_property
+    def width(self) -> int:
+        return table_width(self.columns)
+
+    @cached_property
+    def owners(self) -> NDArray[np.intp]:
+        """The code that each feature belongs to."""
+        sizes = [1] * len(self.margins) + [choice.size for choice in self.choices]
+        return np.repeat(np.arange(len(sizes)), sizes)
+
+    def codes(self, frame: pd.DataFrame, warnings: list[str] | None = None) -> Floats:
+        """NaN where a code is not known."""
+        values = {column.name: column.values(frame, warnings) for column in self.columns}
+        numbers = [values[margin.column.name] for margin in self.margins]
+        levels = [choice.levels(values[choice.column.name]) for choice in self.choices]
+        return np.column_stack(numbers + levels)
+
+    def features(self, codes: Floats) -> NDArray[np.float32]:
+        features = np.zeros((len(codes), self.width), np.float32)
+        for at, margin in enumerate(self.margins):
+            features[:, at] = margin.cells(codes[:, at]).centre
+        for at, choice in enumerate(self.choices, len(self.margins)):
+            features[:, choice.features] = codes[:, at, None] == np.arange(choice.size)
+        features[np.isnan(codes)[:, self.owners]] = np.nan
+        return features
+
+    def codes_from(self, features: Matrix) -> Floats:
+        """The value at each score, and the level with the largest feature."""
+        values = [margin.values(features[:, at]) for at, margin in enumerate(self.margins)]
+        return np.column_stack(values + [features[:, choice.features].argmax(1) for choice in self.choices]) + 0.0
+
+    def filled(self, features: Matrix, conditions: Matrix, hidden: Mask, noise: Floats) -> tuple[Floats, Floats]:
+        """`Copula.filled`, for features alone."""
+        count = conditions.shape[1]
+        rows = np.hstack([conditions, features])
+        hidden, noise = np.pad(hidden, ((0, 0), (count, 0))), np.pad(noise, ((0, 0), (0, 0), (count, 0)))
+        draws, log_volume = self.copula.filled(rows, hidden, noise)
+        return draws[..., count:], log_volume
+
+    def read(
+        self,
+        frame: pd.DataFrame,
+        conditions: Matrix,
+        warnings: list[str] | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> Cases:
+        """Unknown codes are drawn from the copula, or without `rng` take its best guess."""
+        codes = self.codes(frame, warnings)
+        if len(gapped := np.flatnonzero(np.isnan(codes).any(1))):
+            hidden = np.isnan(codes[gapped])
+            shape = 1, len(gapped), self.width
+            noise = rng.standard_normal(shape) if rng else np.zeros(shape)
+            guesses = self.filled(self.features(codes[gapped]), conditions[gapped], hidden[:, self.owners], noise)[0][0]
+            codes[gapped] = np.where(hidden, self.codes_from(guesses), codes[gapped])
+        return self.cases(codes, conditions)
+
+    def cases(self, codes: Floats, conditions: Matrix, scores: Floats | None = None) -> Cases:
+        """Of whole rows. Where `scores` is not NaN, the likelihood is to be the density of that score."""
+        bounds = np.zeros((len(codes), len(self.margins), 2), np.float32)
+        log_unit = np.zeros(len(codes))
+        for at, margin in enumerate(self.margins):
+            cells = margin.cells(codes[:, at])
+            parts = np.stack([cells.lower, cells.width, cells.log_unit])
+            if scores is not None:
+                is_drawn = ~np.isnan(scores[:, at])
+                parts[0, is_drawn], parts[1:, is_drawn] = scores[is_drawn, at], [[1e-8], [np.log(1e-8)]]
+            bounds[:, at], log_unit = parts[:2].T, log_unit + parts[2]
+        return Cases.of(conditions, self.features(codes), bounds, log_unit)
+
+    def is_blank(self, frame: pd.DataFrame) -> Mask:
+        """Rows that say nothing of their latents."""
+        return np.isfinite(self.codes(frame, [])).sum(1) == 0
+
+    def table(self, features: Matrix) -> pd.DataFrame:
+        codes = self.codes_from(features)
+        values = {margin.column.name: codes[:, at] for at, margin in enumerate(self.margins)}
+        for at, choice in enumerate(self.choices, len(self.margins)):
+            is_empty = (codes[:, at] == choice.size - 1) & (choice.column.missing_share > 0)
+            values[choice.column.name] = np.where(is_empty, np.nan, values.get(choice.column.name, codes[:, at]))
+        return restored_table(self.columns, values, len(codes))

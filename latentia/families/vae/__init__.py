@@ -1,0 +1,1 @@
+"""Variational autoencoders for tables and pictures."""

@@ -1,0 +1,69 @@
+"""Fills a table's empty cells with what the VAE expects there, had they been recorded."""
+
+import numpy as np
+import pandas as pd
+
+from latentia.errors import InputError
+from latentia.families.options import PredictOptions
+from latentia.families.synthesis.copula import Matrix
+from latentia.families.vae.completion import completions
+from latentia.families.vae.table import TableAutoencoder
+from latentia.features.column import Floats
+from latentia.runtime import Runtime
+
+DRAWS = 256
+
+
+def filled_columns(
+    network: TableAutoencoder,
+    data: pd.DataFrame,
+    conditions: Matrix,
+    options: PredictOptions,
+    runtime: Runtime,
+) -> dict[str, pd.Series]:
+    """A number's mean, and a category's most probable level. `interval` adds limits, and that level's probability."""
+    coding = network.coding
+    codes = coding.codes(data)
+    places = {margin.column.name: at for at, margin in enumerate(coding.margins)}
+    for at, choice in enumerate(coding.choices, len(coding.margins)):
+        if choice.column.has_levels:
+            places[choice.column.name] = at
+            codes[codes[:, at] == len(choice.column.levels), at] = np.nan
+        else:
+            codes[:, at] = 0
+    tails = [(1 - options.interval) / 2, (1 + options.interval) / 2] if options.interval else []
+    estimates, certainty = np.repeat(codes[None], 1 + len(tails), axis=0), np.ones_like(codes)
+    gapped = np.flatnonzero(np.isnan(codes).any(1))
+    for part in completions(
+        network, codes[gapped], conditions[gapped], DRAWS, options.drawn_seed, runtime, may_be_empty=False
+    ):
+        rows, weights = gapped[part.rows], part.log_weight.softmax(0).numpy()
+        for at in np.flatnonzero(np.isnan(codes[rows]).any(0)).tolist():
+            is_gap = np.isnan(codes[rows, at])
+            guesses, weight = part.codes[:, is_gap, at], weights[:, is_gap]
+            if at >= len(coding.margins):
+                estimates[0, rows[is_gap], at], certainty[rows[is_gap], at] = _most_probable(guesses, weight)
+            else:
+                limits = [np.quantile(guesses, tail, 0, weights=weight, method="inverted_cdf") for tail in tails]
+                estimates[:, rows[is_gap], at] = [(weight * guesses).sum(0), *limits]
+
+    own, extras = {}, {}
+    for column in coding.columns:
+        name, at = column.name, places[column.name]
+        values = estimates[..., at]
+        if column.kind == "date":
+            values = np.where(np.isnan(codes[:, at]), column.rounded(values), values)
+        own[name] = column.cells(values[0])
+        if tails and column.has_levels:
+            extras[f"{name}_prob"] = pd.Series(certainty[:, at])
+        elif tails:
+            extras |= {f"{name}_lower": column.cells(values[1]), f"{name}_upper": column.cells(values[2])}
+    if clashes := own.keys() & extras.keys():
+        raise InputError(f"`interval` would add a column {min(clashes)}, and the model has one. Rename it and refit.")
+    return own | extras
+
+
+def _most_probable(levels: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    shares = np.zeros((int(levels.max()) + 1, levels.shape[1]))
+    np.add.at(shares, (levels.astype(np.intp), np.arange(levels.shape[1])), weights)
+    return shares.argmax(0).astype(float), shares.max(0)
