@@ -4,7 +4,7 @@ ARG PIP_EXTRA_INDEX_URL
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/root/.cache/pip \
-    python -m venv /opt/latentia && /opt/latentia/bin/pip install --constraint requirements.lock .
+    python -m venv /opt/latentia && /opt/latentia/bin/pip install --constraint requirements.lock '.[molecules]'
 
 FROM python:3.12-slim
 RUN useradd --create-home --uid 10001 latentia && install -d -o latentia -m 700 /data /cache

@@ -47,21 +47,27 @@ def made_up_people() -> pd.DataFrame:
 
 
 def install(engine: Engine) -> None:
-    def fit(dataset: str, spec: dict[str, Any], where: str | None = None) -> Record:
-        queued = {"dataset": dataset, "model": spec, "where": where, "seed": 1}
-        return fitted(engine, queued, models.SPEC.validate_python(spec), Runtime())
+    ensure(engine, schema.datasets, ID, lambda: datasets.pack_file(TABLE.encode(), "theophylline"))
+    ensure(engine, schema.datasets, PEOPLE, lambda: datasets.pack(made_up_people(), "made-up people", []))
+    ensure(engine, schema.models, ID, lambda: models.define(models.SPEC.validate_python(SPEC), {}))
+    ensure(engine, schema.models, FITTED, lambda: fit(engine, ID, SPEC))
+    ensure(engine, schema.models, RIVAL, lambda: fit(engine, ID, RIVAL_SPEC))
 
-    makers: list[tuple[Table, str, Callable[[], Record]]] = [
-        (schema.datasets, ID, lambda: datasets.pack_file(TABLE.encode(), "theophylline")),
-        (schema.datasets, PEOPLE, lambda: datasets.pack(made_up_people(), "made-up people", [])),
-        (schema.models, ID, lambda: models.define(models.SPEC.validate_python(SPEC), {})),
-        (schema.models, FITTED, lambda: fit(ID, SPEC)),
-        (schema.models, RIVAL, lambda: fit(ID, RIVAL_SPEC)),
-    ]
-    for table, id, make in makers:
-        try:
-            records.fetch(engine, table, id, ["id"])
-        except NotFoundError:
-            # Another API may be starting too.
-            with suppress(IntegrityError):
-                records.insert(engine, table, make() | {"id": id})
+
+def install_model_of_people(engine: Engine) -> None:
+    """Left until it is first assessed, since at the start it would make everyone wait for torch."""
+    ensure(engine, schema.models, PEOPLE, lambda: fit(engine, PEOPLE, {"family": "ppca"}, FITTED_PEOPLE))
+
+
+def fit(engine: Engine, dataset: str, spec: dict[str, Any], where: str | None = None) -> Record:
+    queued = {"dataset": dataset, "model": spec, "where": where, "seed": 1}
+    return fitted(engine, queued, models.SPEC.validate_python(spec), Runtime())
+
+
+def ensure(engine: Engine, table: Table, id: str, make: Callable[[], Record]) -> None:
+    try:
+        records.fetch(engine, table, id, ["id"])
+    except NotFoundError:
+        # Another API may be making it too.
+        with suppress(IntegrityError):
+            records.insert(engine, table, make() | {"id": id})

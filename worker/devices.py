@@ -1,5 +1,7 @@
 """Where workers train networks. Only torch can tell what is there, and it is loaded no sooner than it must be."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from latentia.families.specs import Spec
@@ -24,15 +26,27 @@ def require_device(device: str | None) -> None:
         )
 
 
-def placed(runtime: Runtime, spec: Spec) -> Runtime:
+@contextmanager
+def placed(runtime: Runtime, spec: Spec) -> Iterator[Runtime]:
     """The runtime for a fit of this spec."""
     if not isinstance(spec, NetworkSpec):
-        return replace(runtime, device="cpu")
-    if runtime.device == BEST:
-        return replace(runtime, device="cuda" if count_gpus() else "cpu")
-    return runtime
+        runtime = on_cpu(runtime)
+    elif runtime.device == BEST:
+        runtime = replace(runtime, device="cuda" if count_gpus() else "cpu")
+    try:
+        yield runtime
+    finally:
+        if spec.family != "nlme":
+            release_torch()
+
+
+def release_torch() -> None:
+    """Or the fit's threads would pass to the next job, and its GPU memory be kept from other workers."""
+    import torch
+
+    torch.set_num_threads(1)
+    torch.cuda.empty_cache()
 
 
 def on_cpu(runtime: Runtime) -> Runtime:
-    """For a verb, so that as a job it gives what the API would have answered."""
     return replace(runtime, device="cpu")

@@ -17,7 +17,8 @@ from worker.kinds import KINDS
 
 EXAMPLES = files("latentia") / "examples"
 LOOK_SECONDS = 0.5
-LATE_MODULES = ("latentia.checks.clustering", "optuna")
+# Each is otherwise loaded when it is first used; the first of them by any torch optimiser.
+LATE_MODULES = ("torch._dynamo", "latentia.checks.clustering", "latentia.checks.predictive", "optuna")
 
 
 def warm_up() -> None:
@@ -44,6 +45,7 @@ def warm_up_the_rest(engine: Engine) -> None:
     with models.IMPORTING:
         for module in LATE_MODULES:
             import_module(module)
+    gc.freeze()
 
 
 def is_wanted(engine: Engine) -> bool:

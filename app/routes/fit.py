@@ -1,6 +1,7 @@
 from typing import Annotated
 
 from fastapi import Body, Response
+from fastapi.openapi.models import Example
 
 from app import examples
 from app.access import guarded_router
@@ -10,12 +11,22 @@ from worker.kinds.fit import FitRequest, prepare
 
 router = guarded_router("fit")
 
-EXAMPLE = examples.example({"dataset": examples.ID, "model": examples.SPEC})
+PEOPLE = {"dataset": examples.PEOPLE, "seed": 1}
+PREDICTOR = {"family": "supervised", "targets": {"CRCL": "normal"}}
+SEARCH = {"method": "bayesian", "trials": 6, "space": {"latent_dim": [1, 2, 3], "noise": ["isotropic", "diagonal"]}}
+EXAMPLES = {
+    "population model": {"dataset": examples.ID, "model": examples.SPEC},
+    "from the library": {"dataset": examples.ID, "model": {"family": "nlme", "library": "oral-1cmt"}},
+    "from another fit": {"dataset": examples.ID, "model": examples.RIVAL_SPEC, "start_from": examples.FITTED},
+    "supervised": PEOPLE | {"model": PREDICTOR, "validation": {"fraction": 0.2}},
+    "search": PEOPLE | {"model": {"family": "ppca"}, "search": SEARCH},
+}
+SHOWN = {name: Example(value=body) for name, body in EXAMPLES.items()}
 
 
 @router.post("/fit", **STARTS_A_JOB)
 async def fit_model(
-    request: Annotated[FitRequest, Body(openapi_examples=EXAMPLE)], service: CurrentService, prefer: Prefer = ""
+    request: Annotated[FitRequest, Body(openapi_examples=SHOWN)], service: CurrentService, prefer: Prefer = ""
 ) -> Response:
     """Check the model against the data, and queue a job that fits it."""
     return await start_job(service, lambda: prepare(service.engine, request), prefer)

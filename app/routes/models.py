@@ -4,23 +4,30 @@ from typing import Annotated, Any
 from fastapi import Body, Path, Response
 from pydantic import BaseModel, Field
 
-from app import examples
+from app import examples, formats
 from app.access import guarded_router
 from app.routes.paging import Page, PagingQuery
 from app.service import CurrentService
+from latentia.families.nlme.comparison import compare
 from latentia.families.specs import Spec, Strict
 from latentia.store import models, records, schema
 from latentia.store.records import Record
+from latentia.tables.writing import MEDIA_TYPES
 
 router = guarded_router("models")
 
 ModelId = Annotated[str, Path(openapi_examples=examples.example(examples.ID))]
 EXAMPLE = examples.example({"model": examples.SPEC, "values": {"sigma": 0.5}})
+RIVALS = examples.example({"models": [examples.FITTED, examples.RIVAL]})
 
 
 class Definition(Strict):
     model: Spec
     values: dict[str, float] = Field({}, description="Parameter values, in place of the start values.")
+
+
+class Comparison(Strict):
+    models: list[str] = Field(min_length=2, max_length=50, description="Ids. Each is tested against the first.")
 
 
 class Model(BaseModel):
@@ -45,6 +52,17 @@ def define_model(
     records.insert(service.engine, schema.models, record)
     response.headers["Location"] = f"/v1/models/{record['id']}"
     return get_model(record["id"], service)
+
+
+@router.post("/models/compare", responses={200: formats.documented(MEDIA_TYPES)})
+def compare_models(
+    comparison: Annotated[Comparison, Body(openapi_examples=RIVALS)],
+    service: CurrentService,
+    accept: formats.Accept = "",
+) -> Response:
+    """Likelihood ratios, AIC and BIC of population models that were fitted to the same data by the same method."""
+    format = formats.negotiate(accept, MEDIA_TYPES)
+    return formats.respond(compare({id: models.load(service.engine, id).model for id in comparison.models}), format)
 
 
 @router.get("/models", response_model=Page[Model])

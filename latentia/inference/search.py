@@ -17,8 +17,8 @@ MOST_TRIALS = 500
 USUAL_TRIALS = 20
 GRID_POINTS = 3  # to a range
 REDRAWS = 20
-# Losses on different columns cannot be compared.
-FIXED_FIELDS = ("family", "columns", "condition_on", "targets", "inputs", "molecules", "images")
+# Losses on different data cannot be compared.
+FIXED_FIELDS = ("family", "columns", "condition_on", "targets", "inputs", "molecules", "images", "picture_size")
 
 
 class Range(Strict):
@@ -79,7 +79,9 @@ class Plan:
         given = spec.model_dump(exclude_unset=True, exclude_none=True)
         unset = {name: dimension for name, dimension in usual_space.items() if name not in given}
         if search.space is None and not unset:
-            raise InputError(f"The model sets all of {', '.join(usual_space)}. Leave some out, or give `search.space`.")
+            raise InputError(
+                "This model leaves nothing that is searched by default. Say what to try in `search.space`."
+            )
         space = search.space or Search.model_validate({"space": unset}).space or {}
         for name, dimension in space.items():
             if name in FIXED_FIELDS or name not in type(spec).model_fields:

@@ -18,7 +18,7 @@ class Settings(BaseSettings):
     database_url: str | None = None
     broker_url: str | None = None
     api_key: SecretStr | None = None
-    device: str | None = Field(None, pattern=r"^(cpu|cuda(:\d+)?)$")
+    device: str | None = Field(default=None, pattern=r"^(cpu|cuda(:\d+)?)$")
     workers: PositiveInt = 2
     # Unlike os.cpu_count, joblib's respects a container's quota.
     cores: PositiveInt = Field(default_factory=cpu_count)

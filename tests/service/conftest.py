@@ -1,6 +1,6 @@
 import pytest
 
-from tests.service.harness import THEOPHYLLINE, serving
+from tests.service.harness import THEOPHYLLINE, patients, serving
 
 
 @pytest.fixture(scope="package")
@@ -17,6 +17,11 @@ def dataset(service):
 @pytest.fixture(scope="package")
 def model(service, dataset):
     return service.fit(dataset=dataset, seed=1)
+
+
+@pytest.fixture(scope="package")
+def cohort(service):
+    return service.upload(patients(200, seed=1))
 
 
 @pytest.fixture

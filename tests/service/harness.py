@@ -11,6 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
+import numpy as np
+import pandas as pd
 import pytest
 from sqlalchemy import select
 
@@ -138,9 +140,24 @@ class Service(httpx.Client):
         return self.post("/v1/datasets", content=content).raise_for_status().json()["id"]
 
     def fit(self, **body):
-        reply = self.post("/v1/fit", json={"model": SPEC, **body}, headers={"Prefer": "wait=200"})
+        return self.run("/v1/fit", **{"model": SPEC} | body)["model"]
+
+    def run(self, path, **body):
+        """The job that this request starts, once it has succeeded."""
+        reply = self.post(path, json=body, headers={"Prefer": "wait=200"})
         assert reply.json()["status"] == "succeeded", reply.text
-        return reply.json()["model"]
+        return reply.json()
+
+    def table(self, model, verb, **body):
+        reply = self.post(f"/v1/models/{model}/{verb}", json=body)
+        assert reply.status_code == 200, reply.text
+        return pd.DataFrame(reply.json()["rows"])
+
+    def rows(self, dataset):
+        return pd.DataFrame(self.get(f"/v1/datasets/{dataset}/rows").json()["rows"])
+
+    def model(self, model):
+        return self.get(f"/v1/models/{model}").json()
 
     def start_long_job(self, dataset="example"):
         """A job that would outlast any test, but needs little memory."""
@@ -160,6 +177,15 @@ def serving(folder, role="serve", **settings):
         service.close()
 
 
+def patients(count, seed):
+    """A table with no ID, whose measures and label all follow from one hidden severity."""
+    rng = np.random.default_rng(seed)
+    severity = rng.standard_normal(count)
+    measures = severity[:, None] * [10, -2, 1, 5] + rng.standard_normal((count, 4)) * [3, 0.6, 0.3, 1.5] + 50
+    frame = pd.DataFrame(measures.round(2), columns=MEASURES).assign(sick=np.where(severity > 0, "yes", "no"))
+    return frame.to_csv(index=False)
+
+
 def problem(reply, status=422):
     assert (reply.status_code, reply.headers["content-type"]) == (status, "application/problem+json"), reply.text
     body = reply.json()
@@ -171,6 +197,7 @@ def problem(reply, status=422):
 EXAMPLES = Path(__file__).parents[2] / "latentia" / "examples"
 THEOPHYLLINE = (EXAMPLES / "theophylline.csv").read_bytes()
 SPEC = {"family": "nlme", "code": (EXAMPLES / "theophylline.model").read_text()}
+MEASURES = ["a", "b", "c", "d"]
 SLOW_MODEL = """
 param sigma = 1 positive
 latent eta ~ Normal(var=0.01)

@@ -19,7 +19,7 @@ def test_every_v1_route_needs_the_key(service):
     routes = [(method, path) for path in paths for method in paths[path] if not path.startswith("/health")]
     assert len(routes) > 15
     for method, path in routes:
-        reply = service.request(method, path.format(id="example"), headers={"Authorization": "Bearer wrong"})
+        reply = service.request(method, path.format(id="x", name="x"), headers={"Authorization": "Bearer wrong"})
         assert "latentia key" in problem(reply, 401)["detail"]
         assert reply.headers["www-authenticate"] == "Bearer"
         assert paths[path][method]["security"] == [{"HTTPBearer": []}]

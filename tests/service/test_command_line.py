@@ -2,10 +2,11 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from tests.service.harness import children, command, running, serving, until
+from tests.service.harness import THEOPHYLLINE, children, command, patients, running, serving, until
 
 
 def test_help_imports_nothing_heavy(tmp_path):
@@ -37,6 +38,8 @@ def test_a_taken_port_is_explained(service, tmp_path):
         ("key", {}, "latentia serve"),
         ("worker", {}, "latentia migrate"),
         ("worker", {"workers": "many"}, "LATENTIA_WORKERS"),
+        ("worker", {"device": "gpu"}, "LATENTIA_DEVICE"),
+        ("serve", {"device": "cuda:99"}, "LATENTIA_DEVICE is cuda:99"),
         ("migrate", {"database_url": "nonsense"}, "LATENTIA_DATABASE_URL"),
     ],
 )
@@ -65,6 +68,21 @@ def test_everything_survives_each_way_of_stopping_and_nothing_is_left_running(tm
             until(lambda started=started: not any(map(running, started)))
     assert "observed" in answers[0][1]
     assert answers == answers[:1] * 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+def test_torch_is_loaded_for_a_plain_table_and_not_for_population_models(tmp_path):
+    with serving(tmp_path, workers=1) as service:
+
+        def have_torch():
+            return ["libtorch" in Path(f"/proc/{pid}/maps").read_text() for pid in children(service.process.pid)]
+
+        model = service.fit(dataset=service.upload(THEOPHYLLINE))
+        service.run(f"/v1/models/{model}/encode", save_as="latents")
+        service.run(f"/v1/models/{model}/bootstrap", samples=5)
+        assert have_torch() == [False, False]
+        service.upload(patients(20, seed=0))
+        until(lambda: have_torch() == [True, True])
 
 
 def test_a_killed_api_is_restarted(service):

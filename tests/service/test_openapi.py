@@ -1,5 +1,7 @@
 import re
 
+from latentia.families.options import VERB_OPTIONS
+
 
 def first_example(holder):
     return next(iter(holder["examples"].values()))["value"]
@@ -21,17 +23,20 @@ def test_every_example_runs_as_it_stands(service):
             for parameter in operation.get("parameters", []):
                 if "examples" in parameter:
                     filled[parameter["in"]][parameter["name"]] = first_example(parameter)
-            request = {}
+            requests = [{}]
             if "requestBody" in operation:
                 media_type, body = next(iter(operation["requestBody"]["content"].items()))
                 filled["header"]["Content-Type"] = media_type
-                request["json" if media_type == "application/json" else "content"] = first_example(body)
+                argument = "json" if media_type == "application/json" else "content"
+                requests = [{argument: example["value"]} for example in body["examples"].values()]
             if "{id}" in path and not filled["path"]:
                 # These take an id from an earlier reply.
                 assert method == "delete" or path.startswith("/v1/jobs")
                 continue
-            reply = service.request(method, path.format(**filled["path"]), headers=filled["header"], **request)
-            assert reply.status_code in (200, 201), (path, reply.text)
-            assert reply.json().get("status") != "failed", reply.text
-            ran.append(path)
-    assert {"/v1/datasets", "/v1/fit", "/v1/models", "/v1/models/{id}/vpc"} <= set(ran)
+            for request in requests:
+                reply = service.request(method, path.format(**filled["path"]), headers=filled["header"], **request)
+                assert reply.is_success, (path, reply.text)
+                if "attempt" in reply.json():
+                    assert service.finish(reply.json())["status"] == "succeeded", (path, service.job(reply.json()))
+            ran.append(path.rpartition("/")[2])
+    assert {"datasets", "join", "fit", "models", "compare", "assess", "bootstrap", "library", *VERB_OPTIONS} <= set(ran)

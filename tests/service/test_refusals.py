@@ -6,6 +6,9 @@ pytestmark = pytest.mark.usefixtures("nothing_stored")
 
 BAD_SPEC = {"family": "nlme", "code": "param a = 1\nobserve DV ~ Normal(b, sd=a)"}
 FIT = {"dataset": "example", "model": SPEC}
+PEOPLE = {"dataset": "example-people", "model": {"family": "vae"}}
+JOIN = {"left": "example-people", "right": "example", "on": "ID"}
+TRIAL = {"n": 5, "times": [1], "regimens": {"one": {"amount": 100}}}
 VERB = "/v1/models/example/simulate"
 
 
@@ -15,6 +18,29 @@ VERB = "/v1/models/example/simulate"
         ("/v1/fit", FIT | {"sead": 1}, "`sead` is not a field"),
         ("/v1/fit", FIT | {"model": SPEC | {"metod": "focei"}}, "`model.metod` is not a field"),
         ("/v1/fit", FIT | {"model": SPEC | {"family": "forest"}}, "nlme"),
+        ("/v1/fit", FIT | {"model": {"family": "forest"}}, "`model.family` cannot be 'forest'"),
+        ("/v1/fit", FIT | {"model": {}}, "`model.family` is required. Choose among nlme, ppca"),
+        ("/v1/fit", FIT | {"model": {"family": "gmm", "latent_dim": 2}}, "not a field of the gmm family"),
+        ("/v1/fit", FIT | {"model": {"family": "vae", "hidden": [0]}}, "`model.hidden.0`: "),
+        ("/v1/fit", FIT | {"model": {"family": "supervised"}}, "`model.targets` is required"),
+        ("/v1/fit", FIT | {"validation": {"fraction": 0.2}}, "Remove `validation`"),
+        ("/v1/fit", FIT | {"search": {}}, "Remove `search`"),
+        ("/v1/fit", PEOPLE | {"model": {"family": "gmm"}, "search": {}}, "`search.space`"),
+        ("/v1/fit", PEOPLE | {"validation": {}}, "Give either"),
+        ("/v1/fit", PEOPLE | {"validation": {"fraction": 0.2, "by": "SITE"}}, "SITE"),
+        ("/v1/fit", PEOPLE | {"validation": {"dataset": "example-people", "where": "ID < 8"}}, "7 of the validation"),
+        ("/v1/fit", PEOPLE | {"search": {"trials": 501}}, "`search.trials`"),
+        ("/v1/fit", PEOPLE | {"search": {"space": {"l2": {"low": 1}}}}, "`search.space.l2.high` is required"),
+        ("/v1/fit", PEOPLE | {"search": {"space": {"columns": [["AGE"]]}}}, "cannot be searched"),
+        ("/v1/fit", PEOPLE | {"start_from": "example-fit"}, "Remove `start_from`"),
+        ("/v1/datasets/join", JOIN, "multiplied"),
+        ("/v1/datasets/join", JOIN | {"right_on": ["ID", "TIME"]}, "as many"),
+        ("/v1/models/example-fit/assess", {"dataset": "example"}, "cannot assess. Its verbs are simulate"),
+        ("/v1/models/example/bootstrap", {"samples": 10}, "not fitted"),
+        ("/v1/models/example-fit/bootstrap", {"samples": 10, "stratify": ["SEX"]}, "SEX"),
+        ("/v1/models/compare", {"models": ["example-fit", "example"]}, "Fit it first"),
+        (VERB, TRIAL | {"dataset": "example", "covariates": {"dataset": "example-people"}}, "Remove `dataset`"),
+        (VERB, TRIAL | {"covariates": {"model": "example-fit"}}, "cannot make up people"),
         ("/v1/fit", FIT | {"seed": -1}, "`seed`"),
         ("/v1/fit", FIT | {"rows": [{"ID": 1}]}, "not both"),
         ("/v1/fit", FIT | {"where": "AGE > 1"}, "AGE"),
@@ -76,6 +102,7 @@ def test_an_unknown_query_parameter_is_refused(service):
         ("POST", "/v1/models/nope/encode", 404),
         ("GET", "/v1/jobs/nope/events", 404),
         ("POST", "/v1/jobs/nope/cancel", 404),
+        ("GET", "/v1/library/nope", 404),
         ("GET", "/nope", 404),
         ("PUT", "/v1/jobs/nope", 405),
     ],

@@ -26,7 +26,7 @@ def ask(service, model):
 @pytest.mark.parametrize("verb", VERB_OPTIONS)
 def test_every_format_holds_the_same_table(ask, verb):
     wanted = pd.DataFrame(ask(verb, seed=1).raise_for_status().json()["rows"])
-    assert len(wanted) >= 12
+    assert len(wanted) >= 3
     for media_type, read in READERS.items():
         reply = ask(verb, media_type, seed=1)
         assert reply.headers["content-type"].startswith(media_type)

@@ -11,6 +11,7 @@ from latentia.errors import DataError, InputError
 from latentia.families.base import Holdout
 from latentia.families.options import Seed, Share, seed_or_draw
 from latentia.families.specs import Spec, Strict, SupervisedSpec
+from latentia.families.specs.network import NetworkSpec
 from latentia.inference.search import Plan, Search
 from latentia.runtime import Runtime
 from latentia.store import datasets, models
@@ -19,6 +20,8 @@ from latentia.store.records import Record
 from latentia.tables import scans
 from worker.devices import placed
 from worker.kinds.inputs import DataRequest, Selection, count_shared_rows, select
+
+SEARCH_SHARE = 0.2
 
 
 class Validation(Strict):
@@ -55,8 +58,7 @@ class FitData:
     def of(cls, engine: Engine, request: FitRequest, frame: pd.DataFrame) -> Self:
         training, windows, asked = select(frame, request.where), scans.windows_of(frame), request.validation
         if asked is None:
-            # Trials are judged on withheld rows, even in a family that would otherwise use them all.
-            holdout = Holdout() if request.search else None
+            holdout = Holdout(fraction=SEARCH_SHARE) if needs_share(request) else None
         elif asked.dataset is None:
             holdout = Holdout(fraction=asked.fraction, by=asked.by)
         else:
@@ -64,6 +66,13 @@ class FitData:
                 scans.in_windows(select(datasets.load(engine, asked.dataset), asked.where).frame, windows)
             )
         return cls(training, holdout, windows)
+
+
+def needs_share(request: FitRequest) -> bool:
+    """Trials must all be judged on the same rows. A network withholds its own, by the size of its ensemble."""
+    if request.search is None:
+        return False
+    return not isinstance(request.model, NetworkSpec) or "ensemble" in (request.search.space or {})
 
 
 def prepare(engine: Engine, request: FitRequest) -> Order:
@@ -102,9 +111,9 @@ def started_from(engine: Engine, id: str, spec: Spec) -> Spec:
 
 def plan_of(search: Search, spec: Spec, seed: int) -> Plan:
     family = models.model_class(spec.family)
-    if not hasattr(family, "search_space"):
-        raise InputError(f"The {spec.family} family has no settings to search. Remove `search`.")
-    return Plan.of(search, spec, family.search_space(spec), seed)
+    if spec.family == "nlme":
+        raise InputError("An nlme model has no settings to search. Remove `search`.")
+    return Plan.of(search, spec, family.search_space(spec) if hasattr(family, "search_space") else {}, seed)
 
 
 def refuse_shared_rows(engine: Engine, dataset: str, validation: Validation | None, data: FitData) -> None:
@@ -141,7 +150,8 @@ def fitted(engine: Engine, queued: dict[str, Any], spec: Spec, runtime: Runtime)
     request, dataset, seed = FitRequest.model_validate(queued), queued["dataset"], queued["seed"]
     data = FitData.of(engine, request, datasets.load(engine, dataset))
     family = models.model_class(spec.family)
-    model = family.fit(spec, data.training.frame, seed, placed(runtime, spec), data.holdout)
+    with placed(runtime, spec) as own:
+        model = family.fit(spec, data.training.frame, seed, own, data.holdout)
     provenance = {"data_sha256": datasets.sha256_of(engine, dataset), "where": request.where, "seed": seed}
     extras = {name: queued.get(name) for name in ("validation", "start_from")} | {"scan_windows": data.windows}
     return models.pack(model, dataset, **provenance, **data.training.counts, **{k: v for k, v in extras.items() if v})
