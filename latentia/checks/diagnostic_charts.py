@@ -75,7 +75,7 @@ def covariate_effects(latents: pd.DataFrame, covariates: pd.DataFrame, tests: pd
         if is_grouping(covariates[covariate]):
             encoding["x"] = {"field": "x", "type": "nominal", "title": printable(covariate), "axis": {"labelAngle": 0}}
             box = {"type": "boxplot", "color": OUTER_BAND, "size": 26, "median": {"color": INK}}
-            panel = {"data": inline(_thinned(rows)), "layer": [{"mark": box, "encoding": encoding}]}
+            panel: Spec = {"data": inline(_thinned(rows)), "layer": [{"mark": box, "encoding": encoding}]}
         else:
             panel = _scatter(rows, "x", "y", "")
             panel["layer"][1]["encoding"] = encoding
@@ -95,7 +95,7 @@ def _axis(field: str, title: str) -> Spec:
 
 def _xy(rows: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
     points = pd.DataFrame({"x": rows[x], "y": rows[y]})
-    return points[np.isfinite(points).all(axis=1)]
+    return points[np.isfinite(points["x"]) & np.isfinite(points["y"])]
 
 
 def _thinned(points: pd.DataFrame) -> pd.DataFrame:

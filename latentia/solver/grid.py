@@ -1,6 +1,7 @@
 """A design with its samples replaced by a dense grid, for curves and for exposure."""
 
 from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -44,13 +45,13 @@ def on_grid(
     previous = np.maximum.accumulate(source)
     subject = events.subject[previous]
     copied = {field.name: getattr(events, field.name) for field in fields(Events)}
-    own = {
+    own: dict[str, Any] = {
         name: np.where(is_new, values.dtype.type(0), values[previous])
         for name, values in copied.items()
         if isinstance(values, np.ndarray) and name != "first_row"
     }
     needed = {name.casefold() for name in (*design.model.names, *design.model.occasion_columns)}
-    table = events.table[[name for name in events.table if name.casefold() in needed]]
+    table = events.table[[name for name in events.table.columns if name.casefold() in needed]]
     own |= {
         "table": table.reset_index(drop=True).reindex(source).set_axis(events.table.index[previous]),
         "first_row": np.searchsorted(subject, np.arange(len(events.first_row))),

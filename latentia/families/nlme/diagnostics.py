@@ -121,7 +121,9 @@ def covariate_effects(individuals: Individuals, people: pd.DataFrame) -> Result:
     design = individuals.design
     encoded = individuals.encoding()
     latents = pd.DataFrame({name: encoded[name] for name in design.model.latents if name in encoded})
-    latents = latents.where(individuals.is_informed[:, [design.structure.latents.index((name, 0)) for name in latents]])
+    latents = latents.where(
+        individuals.is_informed[:, [design.structure.latents.index((name, 0)) for name in latents.columns]]
+    )
     table = associations(latents, people)
     facts: dict[str, Any] = {"shrinkage": individuals.latent_shrinkage()}
     return Result(table, facts, charts.covariate_effects(latents, people, table))
@@ -130,7 +132,7 @@ def covariate_effects(individuals: Individuals, people: pd.DataFrame) -> Result:
 def _baseline_columns(design: Design) -> list[str]:
     table, observed = design.events.table, {name.upper() for name in design.model.observed_columns}
     candidates = [
-        name for name in table if name.upper() not in EVENT_COLUMNS | observed and table[name].dtype.kind != "M"
+        name for name in table.columns if name.upper() not in EVENT_COLUMNS | observed and table[name].dtype.kind != "M"
     ]
     is_constant = table[candidates].groupby(design.events.subject).nunique().max() <= 1
     levels = table[candidates].nunique()

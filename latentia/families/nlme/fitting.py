@@ -43,7 +43,7 @@ def fit(estimation: Estimation, start: Values, *, is_rough: bool = False) -> Fit
     individuals = Individuals(evaluation, best.position.population)
     log_likelihood, estimated = -float(losses.sum()), len(best.space.names)
     samples = int(design.observations.is_fitted.sum())
-    summary = {
+    summary: dict[str, Any] = {
         "method": estimation.method,
         "converged": bool(optimum.converged and evaluation.is_settled.all()),
         "log_likelihood": log_likelihood,

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from latentia.distributions.base import Censorable
-from latentia.inference.parameters import Space, Values
+from latentia.inference.parameters import Position, Space, Values
 from latentia.runtime import Runtime
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
@@ -34,25 +34,18 @@ def pooled_start(design: Design, start: Values, runtime: Runtime) -> Values:
         scale[response == one] = np.mean(np.abs(values[response == one])) / 20 or 1.0
     units = space.units(space.start)[:count]
 
-    def values_at(shift: Floats) -> Floats:
-        return space.start + np.pad(shift, (0, len(space.start) - count))
+    def position_at(x: Floats) -> Position:
+        """x is 1 at the start, since SciPy's differences and first step are relative to it."""
+        return space.at(space.start + np.pad((x - 1) * units, (0, len(space.start) - count)))
 
-    def misfit(shift: Floats) -> Floats:
-        population = space.at(values_at(shift)).population
+    def misfit(x: Floats) -> Floats:
+        population = position_at(x).population
         inputs = population.inputs(np.zeros((len(subjects), len(population.factor))), np.ones(len(subjects)))
         predicted = Solution(batch, inputs).read(readouts.moments)[used, 0]
         gaps = np.nan_to_num(np.arcsinh(predicted / scale) - np.arcsinh(values / scale), nan=30, posinf=30, neginf=30)
-        return np.concatenate([gaps, ANCHORING * shift / units])
+        return np.concatenate([gaps, ANCHORING * (x - 1)])
 
     with np.errstate(all="ignore"):
-        # Measured from 1, since the differences are relative to the variable.
-        found = least_squares(
-            lambda x: misfit((x - 1) * units),
-            np.ones(count),
-            diff_step=1e-4,
-            x_scale=1.0,
-            loss="soft_l1",
-            ftol=1e-4,
-            max_nfev=MOST_STEPS,
-        )
-    return space.at(values_at((found.x - 1) * units)).values
+        steps = np.full(count, 1e-4)
+        found = least_squares(misfit, np.ones(count), diff_step=steps, loss="soft_l1", ftol=1e-4, max_nfev=MOST_STEPS)
+    return position_at(found.x).values

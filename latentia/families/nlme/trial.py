@@ -42,7 +42,7 @@ def new_trial(model: Definition, source: pd.DataFrame | None, options: SimulateO
     if count * sum(map(len, plans.values())) > MAX_ROWS:
         raise LimitError(f"The trial would have over {MAX_ROWS:,} rows. Use fewer subjects, replicates or times.")
 
-    planned = {column.casefold() for plan in plans.values() for column in plan} | {"id", "time"}
+    planned = {column.casefold() for plan in plans.values() for column in plan.columns} | {"id", "time"}
     read = [
         *model.input_columns,
         *(name.name for amount in amounts.values() for name in names_in(amount)),
@@ -107,7 +107,12 @@ def _plan(model: Definition, doses: list[Dose], times: list[float]) -> pd.DataFr
     if any(dose.steady_state and (dose.time or number) for number, dose in enumerate(doses)):
         raise InputError("Only a regimen's first dose, at time 0, can be at steady state. Give the others a `count`.")
     for dose in doses:
-        row = {"TIME": dose.time, "order": -1 if dose.time == starts[0] else 1, "EVID": 1, "AMT": dose.amount}
+        row: dict[str, Any] = {
+            "TIME": dose.time,
+            "order": -1 if dose.time == starts[0] else 1,
+            "EVID": 1,
+            "AMT": dose.amount,
+        }
         row |= {"II": dose.interval, "ADDL": dose.count - 1, "SS": int(dose.steady_state)}
         rows.append(row | _route(model, dose))
     plan = pd.DataFrame(rows).sort_values(["TIME", "order"], kind="stable", ignore_index=True)

@@ -13,7 +13,8 @@ from latentia.solver.lanes import Ints
 
 def guess_start(entry: Entry, design: Design) -> Values:
     """A formula that the data leave undefined, or that breaks a bound, keeps the value in the text."""
-    seen, found = design.observations, {}
+    seen = design.observations
+    found: dict[str, list[float]] = {}
     for index in range(len(design.model.responses)):
         own = _scales(design, np.flatnonzero(seen.is_fitted & (seen.response == index)))
         found |= {name + (f"_{index + 1}" if index else ""): [value] for name, value in own.items()}
