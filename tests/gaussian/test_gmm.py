@@ -137,6 +137,16 @@ def test_long_parallel_clusters_are_found():
     assert adjusted_rand_score(run(fit("gmm", values, components=2), "encode", values)["cluster"], truth) == 1
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_many_overlapping_clusters_are_each_found(seed):
+    rng = np.random.default_rng(seed)
+    centres, truth = 1.5 * rng.normal(size=(12, 10)), rng.integers(12, size=3_000)
+    values = centres[truth] + rng.normal(size=(3_000, 10))
+    peer = GaussianMixture(12, covariance_type="diag", means_init=centres, tol=1e-7, random_state=0).fit(values)
+    model = fit("gmm", values, components=12, covariance="diagonal", restarts=2)
+    assert model.summary["log_likelihood"] > 3_000 * peer.score(values) - 0.1
+
+
 def test_rounding_makes_no_clusters():
     assert fit("gmm", np.random.default_rng(0).normal(5, 1.2, (2_000, 2)).round()).summary["components"] == 1
 
@@ -169,6 +179,25 @@ def test_categories_alone_give_latent_classes():
     assert [own["levels"]["a"]["yes"] for own in model.summary["clusters"]] == pytest.approx([0.1, 0.85], abs=0.03)
     every_row = pd.MultiIndex.from_product([["no", "yes"]] * 5, names=list("abcde")).to_frame(index=False)
     assert np.exp(run(model, "score", every_row)["log_likelihood"]).sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("rows", [5, 15])
+def test_a_few_rows_make_no_clusters(rows):
+    assert fit("gmm", np.random.default_rng(0).normal(size=(rows, 3))).summary["components"] == 1
+
+
+@pytest.mark.parametrize(
+    ("column", "words"),
+    [
+        (lambda values: values.sum(axis=1), "follows almost exactly"),
+        (lambda values: np.r_[1e12, values[:-1, 0]], "Extreme values of x3"),
+        (lambda values: np.r_[0.5, 1.5, 2.7, np.full(197, np.nan)], "Too few cells of x3"),
+    ],
+)
+def test_a_harmful_column_is_named(column, words):
+    values = np.random.default_rng(0).normal(size=(200, 3))
+    model = fit("gmm", np.column_stack([values, column(values)]), components=2, max_iterations=20)
+    assert words in " ".join(model.summary["warnings"])
 
 
 def test_refusals():

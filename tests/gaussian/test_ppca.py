@@ -7,6 +7,7 @@ from scipy.stats import kstest, norm
 from sklearn.decomposition import PCA, FactorAnalysis
 
 from latentia.errors import DataError, InputError
+from latentia.families.ppca.incomplete import IncompleteFitter
 from tests.gaussian.fitting import conditional, fit, log_densities, run, with_gaps
 
 
@@ -64,6 +65,15 @@ def test_with_gaps_no_optimiser_finds_more(noise):
 
     best = minimize(misfit, np.r_[np.nanmean(values, axis=0), np.ones(4), np.zeros(4 if noise == "diagonal" else 1)])
     assert model.summary["log_likelihood"] == pytest.approx(-best.fun, abs=1e-4)
+
+
+@pytest.mark.parametrize("noise", ["isotropic", "diagonal"])
+def test_both_forms_of_em_reach_one_peak(noise, monkeypatch):
+    values, peaks = with_gaps(factors(300), 0.2), []
+    for step in (IncompleteFitter._step_by_gaps, IncompleteFitter._step_by_latents):
+        monkeypatch.setattr(IncompleteFitter, "_step", step)
+        peaks.append(fit("ppca", values, latent_dim=3, noise=noise, tolerance=1e-10).summary["log_likelihood"])
+    assert peaks[0] == pytest.approx(peaks[1], abs=1e-4)
 
 
 @pytest.mark.parametrize("noise", ["isotropic", "diagonal"])

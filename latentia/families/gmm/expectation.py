@@ -19,7 +19,7 @@ LEAST_LOG_SHARE = -200.0
 class Sums:
     log_likelihood: float
     rows: Tensor  # [component]
-    distinct_rows: Tensor  # [component], with the copies of a row counted once
+    distinct_rows: Tensor  # [component], with each row counted by its novelty
     first: Tensor  # [component, column]
     second: Tensor  # shaped like the covariances
     levels: list[Tensor]  # for each category, [component, level + 1]; the last is for empty cells
@@ -108,7 +108,7 @@ class Quadratics:
 
 
 class Expectation:
-    """`novelty` is 1 for each row, and less for one that has many copies."""
+    """`novelty` is 1 for each row, and less for one that has empty cells or many copies."""
 
     def __init__(self, rows: Rows, novelty: Tensor, components: int, is_full: bool, runtime: Runtime) -> None:
         self.rows, self.runtime = len(rows), runtime

@@ -13,13 +13,14 @@ from latentia.families.gmm.expectation import Expectation, Sums
 from latentia.families.gmm.guards import enough_rows, least_deviations, no_narrower_than, novelty_of
 from latentia.families.gmm.mixture import Mixture
 from latentia.families.gmm.normals import Normals
-from latentia.families.gmm.starts import k_means, points_of
+from latentia.families.gmm.starts import k_means, points_of, regroupings
 from latentia.families.specs import GmmSpec
 from latentia.runtime import Runtime
 
 LEAST_SAMPLE_ROWS = 5_000
 SAMPLE_ROWS_A_MEAN = 25
-# Starts run in two heats: all of them briefly, then the better ones until they slow down.
+# Past this, starts run in two heats: all of them briefly, then the better half until they slow down.
+MOST_PATIENT_ROWS = 2_000
 FIRST_HEAT_STEPS = 5
 HEAT_TOLERANCE = 1e-4
 # Smaller gains on a sample say nothing about the whole table.
@@ -34,7 +35,7 @@ class MixtureFitter:
     ) -> None:
         self.spec, self.rows, self.rng, self.runtime = spec, rows, rng, runtime
         self.is_full, self.width = spec.covariance == "full", rows.numbers.shape[1]
-        self.least_deviations, self.novelty = least_deviations(rows), novelty_of(rows)
+        self.least_deviations, self.novelty = least_deviations(rows), novelty_of(rows, self.is_full)
         self.enough_rows = enough_rows(self.width, self.is_full)
         counts = [codes[codes >= 0].bincount(minlength=n) for codes, n in zip(rows.codes.T, level_counts, strict=True)]
         self.level_shares = [own.double() / own.sum() for own in counts]
@@ -69,10 +70,24 @@ class MixtureFitter:
         if restarts == 1:
             return starts[0]
         expectation = Expectation(rows, novelty, components, self.is_full, self.runtime)
-        for steps, kept in ((FIRST_HEAT_STEPS, (restarts + 1) // 2), (self.spec.max_iterations, 1)):
+        best = self._race(starts, expectation, tolerance)
+        for _ in range(components - 2):
+            groupings = regroupings(views[0], best.density.log_joint(rows), self.rng)
+            starts = [self._from_groups(rows, groups, components) for groups in groupings]
+            rival = self._race(starts, expectation, tolerance) if starts else best
+            if rival.log_likelihood < best.log_likelihood + 10 * tolerance * len(rows):
+                break
+            best = rival
+        return best.density
+
+    def _race(self, starts: list[Mixture], expectation: Expectation, tolerance: float) -> Fit:
+        def ranked(steps: int) -> list[Fit]:
             fits = [self._climb(start, expectation, tolerance, steps, stage="starts") for start in starts]
-            starts = [fit.density for fit in sorted(fits, key=lambda fit: -fit.log_likelihood)[:kept]]
-        return starts[0]
+            return sorted(fits, key=lambda fit: -fit.log_likelihood)
+
+        if expectation.rows > MOST_PATIENT_ROWS:
+            starts = [fit.density for fit in ranked(FIRST_HEAT_STEPS)[: (len(starts) + 1) // 2]]
+        return ranked(self.spec.max_iterations)[0]
 
     def _climb(self, mixture: Mixture, expectation: Expectation, tolerance: float, steps: int, stage: str) -> Fit:
         before = -inf

@@ -12,6 +12,8 @@ from torch import Tensor
 from latentia.families.gaussian.layout import Rows
 from latentia.features.column import Floats
 
+# In standard deviations. Sums of squares cannot resolve less.
+LEAST_DEVIATION = 1e-6
 SPIKE_SHARE = 0.02
 SPIKE_HEIGHT = 10  # times the count of the values on either side
 MOST_SPIKE_DEVIATION = 0.1  # of the column's spread
@@ -27,7 +29,7 @@ def _least_deviation(values: Floats) -> float:
     distinct, counts = np.unique(values, return_counts=True)
     # Of the distinct values, so that neither ties nor outliers set it.
     spread = float(distinct[3 * len(distinct) // 4] - distinct[len(distinct) // 4]) / 1.35
-    least = max(1e-4 * spread, 1e-6)
+    least = max(1e-4 * spread, LEAST_DEVIATION)
     if len(distinct) < 0.9 * len(values):
         # At this width, a component's peak density times the step of rounding is 1: the most that a value can have.
         least = max(least, float(np.quantile(np.diff(distinct), 0.25, method="lower")) / sqrt(2 * pi))
@@ -59,13 +61,18 @@ def enough_rows(width: int, is_full: bool) -> int:
     return max(10, 2 * (width + 1) * is_full)
 
 
-def novelty_of(rows: Rows) -> Tensor:
-    """A weight for each row, such that its copies together count as the usual row and its copies do."""
+def novelty_of(rows: Rows, is_full: bool) -> Tensor:
+    """What each row is worth to a covariance: less for empty cells, and less if it has more copies than is usual."""
+    filled = 1 - np.isnan(rows.numbers.numpy()).sum(axis=1) / max(rows.numbers.shape[1], 1)
+    return torch.from_numpy(filled ** (2 if is_full else 1) * _share_among_copies(rows))
+
+
+def _share_among_copies(rows: Rows) -> Floats:
     weights = np.sqrt(np.arange(2, rows.numbers.shape[1] + 2) + pi)
     keys = np.zeros(len(rows))
     for column, weight in zip(rows.numbers.T.numpy(), weights, strict=True):
         keys += np.where(np.isnan(column), pi, column) * weight
     if (np.diff(np.sort(keys)) > 0).all():
-        return torch.ones(len(rows), dtype=torch.float64)
+        return np.ones(len(rows))
     _, key_of, copies = np.unique(keys, return_inverse=True, return_counts=True)
-    return torch.from_numpy(np.minimum(1.0, np.median(copies) / copies)[key_of])
+    return np.minimum(1.0, np.median(copies) / copies)[key_of]

@@ -11,6 +11,7 @@ from latentia.families.gaussian.layout import Layout, Rows
 from latentia.families.gaussian.model import Estimate, GaussianModel
 from latentia.families.gaussian.summary import listed
 from latentia.families.gmm.fitting import MixtureFitter
+from latentia.families.gmm.guards import LEAST_DEVIATION
 from latentia.families.gmm.mixture import Mixture
 from latentia.families.gmm.normals import Normals
 from latentia.families.specs import GmmSpec
@@ -18,6 +19,7 @@ from latentia.runtime import Runtime
 
 MOST_FULL_COLUMNS = 300
 MOST_CHOSEN_COMPONENTS = 30
+MOST_INFLATION = 1e6
 
 
 class GmmModel(GaussianModel):
@@ -45,7 +47,9 @@ class GmmModel(GaussianModel):
         if spec.components:
             fit = fitter.fit(spec.components)
         else:
-            sizes = range(1, min(MOST_CHOSEN_COMPONENTS, _most_components(spec, layout, len(rows))) + 1)
+            # BIC misleads when the components have few rows each.
+            supported = max(1, int(fitter.novelty.sum()) // fitter.enough_rows)
+            sizes = range(1, min(MOST_CHOSEN_COMPONENTS, supported) + 1)
             rough, bics = search_sizes(sizes, fitter.fit_roughly, len(rows))
             fit = fitter.finish(rough.density)
             bics[len(fit.density.weights)] = fit.bic(len(rows))
@@ -79,12 +83,34 @@ def _warnings(mixture: Mixture, fitter: MixtureFitter, layout: Layout, was_chose
             f"These clusters have under {fitter.enough_rows} rows, so they borrow their spread from the others: "
             f"{listed(small)}. They may be outliers."
         )
-    is_narrow = (mixture.normals.variances.sqrt() < 1.01 * fitter.least_deviations).any(0).tolist()
-    if tied := [column.name for column, narrow in zip(layout.numeric, is_narrow, strict=True) if narrow]:
-        warnings.append(
-            f"Some clusters are defined by tied values of {listed(tied)}. Their spread is held at the column's "
-            "resolution. If such a column is not what should group the rows, leave it out with `columns`."
-        )
+    warnings += _column_warnings(mixture, fitter, layout)
     if was_chosen and len(sizes) == MOST_CHOSEN_COMPONENTS:
         warnings.append(f"BIC still fell at {len(sizes)} components, where the search ends. `components` can be more.")
     return warnings
+
+
+def _column_warnings(mixture: Mixture, fitter: MixtureFitter, layout: Layout) -> list[str]:
+    normals, least = mixture.normals, fitter.least_deviations
+    is_narrow = (normals.variances.sqrt() < 1.01 * least).any(0)
+    faults = {
+        "Some clusters are defined by tied values of {}. Their spread is held at the column's resolution. "
+        "If such a column is not what should group the rows, leave it out with `columns`.": (
+            is_narrow & (least > LEAST_DEVIATION)
+        ),
+        "Extreme values of {} drown the spread of the others. Correct them, or leave their rows out with `where`.": (
+            is_narrow & (least <= LEAST_DEVIATION)
+        ),
+    }
+    if normals.is_full:
+        filled = (~fitter.rows.numbers.isnan()).sum(0)
+        inflation = (normals.precisions.diagonal(dim1=1, dim2=2) * normals.variances).amin(0)
+        faults |= {
+            "Too few cells of {} are filled to learn their covariances, so their limits will be too narrow. "
+            'Leave them out with `columns`, or use `covariance: "diagonal"`.': (
+                filled < min(fitter.enough_rows, len(fitter.rows) // 2)
+            ),
+            "Each of {} follows almost exactly from other columns, which inflates the likelihood. "
+            "Leave the computed ones out with `columns`.": inflation > MOST_INFLATION,
+        }
+    names = np.array([column.name for column in layout.numeric])
+    return [text.format(listed(names[has.numpy()].tolist())) for text, has in faults.items() if has.any()]

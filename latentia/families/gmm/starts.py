@@ -8,7 +8,7 @@ from torch import Tensor
 
 from latentia.families.gaussian.layout import Rows
 
-LLOYD_STEPS = 10
+LLOYD_STEPS = 25
 MOST_LEVELS = 10
 
 
@@ -36,6 +36,27 @@ def k_means(points: Tensor, count: int, rng: np.random.Generator) -> Tensor:
         sizes = members.sum(0)[:, None]
         centres = torch.where(sizes > 0, members.T @ points / sizes, centres)
     return groups
+
+
+def regroupings(points: Tensor, log_joint: Tensor, rng: np.random.Generator) -> list[Tensor]:
+    """EM cannot move a spare component across to where one is lacking. These groupings do.
+
+    Each joins the two components that overlap most, and halves the largest or the loosest of the others.
+    """
+    shares = log_joint.softmax(0)
+    overlaps = (shares @ shares.T / shares.sum(1)[:, None].clamp(min=1e-9)).fill_diagonal_(-1)
+    spare, partner = divmod(int(overlaps.argmax()), len(shares))
+    groups = log_joint.T.contiguous().argmax(1)
+    groups[groups == spare] = partner
+    sizes = groups.bincount(minlength=len(shares)).double()
+    looseness = -(shares * log_joint).sum(1) / shares.sum(1) + shares.sum(1).log()
+    is_splittable = (sizes > 1).index_fill_(0, torch.tensor([partner]), False)
+    made = []
+    for halved in {int(merit.where(is_splittable, -torch.inf).argmax()) for merit in (sizes, looseness)}:
+        if is_splittable[halved]:
+            members = (groups == halved).nonzero()[:, 0]
+            made.append(groups.index_fill(0, members[k_means(points[members], 2, rng) == 1], spare))
+    return made
 
 
 def _spread_centres(points: Tensor, count: int, rng: np.random.Generator) -> Tensor:

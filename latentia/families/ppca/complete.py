@@ -1,7 +1,7 @@
 """Maximum likelihood for a table with no empty cells, from one pass over it."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -21,14 +21,19 @@ LEAST_DIAGONAL_NOISE = 1e-6
 class Scatter:
     """The covariance of centred rows, as `root.T @ root`. The root has no more rows than the table's shorter side."""
 
-    def __init__(self, numbers: Tensor) -> None:
-        self.rows, self.width = numbers.shape
-        if self.rows > self.width:
-            variances, axes = torch.linalg.eigh(numbers.T @ numbers / self.rows)
-            self.root = (axes * variances.clamp(min=0).sqrt()).T
-        else:
-            self.root = numbers / self.rows**0.5
-        self.variances = self.root.square().sum(0)
+    def __init__(self, root: Tensor, rows: int) -> None:
+        self.root, self.rows, self.width = root, rows, root.shape[1]
+        self.variances = root.square().sum(0)
+
+    @classmethod
+    def of_rows(cls, numbers: Tensor) -> Self:
+        rows, width = numbers.shape
+        return cls.of_covariance(numbers.T @ numbers / rows, rows) if rows > width else cls(numbers / rows**0.5, rows)
+
+    @classmethod
+    def of_covariance(cls, covariance: Tensor, rows: int) -> Self:
+        variances, axes = torch.linalg.eigh(covariance)
+        return cls((axes * variances.clamp(min=0).sqrt()).T, rows)
 
     def spectrum(self, noise: Tensor) -> tuple[Tensor, Tensor]:
         """With columns measured in this noise: the principal variances, largest first, and their mixes of the root."""
@@ -49,10 +54,10 @@ class Scatter:
 class CompleteFitter:
     """`shape` holds the ratios of the columns' noise variances if it is isotropic, and is None if it is diagonal."""
 
-    def __init__(self, numbers: Tensor, shape: Tensor | None, most_steps: int, runtime: Runtime) -> None:
-        self.scatter, self.most_steps, self.runtime = Scatter(numbers), most_steps, runtime
+    def __init__(self, scatter: Scatter, shape: Tensor | None, most_steps: int, runtime: Runtime) -> None:
+        self.scatter, self.most_steps, self.runtime = scatter, most_steps, runtime
         self.is_isotropic = shape is not None
-        self.shape = numbers.new_ones(numbers.shape[1]) if shape is None else shape
+        self.shape = torch.ones_like(scatter.variances) if shape is None else shape
 
     @cached_property
     def _spectrum(self) -> tuple[Tensor, Tensor]:
@@ -60,7 +65,12 @@ class CompleteFitter:
 
     def fit(self, size: int) -> Fit:
         self.runtime.report(stage="fitting", latent_dim=size)
-        return self.isotropic(size) if self.is_isotropic else self._diagonal(size)
+        closed = self.isotropic(size)
+        if self.is_isotropic:
+            return closed
+        # The likelihood has several peaks. One start is each column's residual from the principal axes.
+        starts = self.scatter.variances - closed.density.loadings.square().sum(1), self.scatter.variances
+        return max((self.diagonal(size, start) for start in starts), key=lambda fit: fit.log_likelihood)
 
     def isotropic(self, size: int) -> Fit:
         """The noise is the mean variance along the axes that are left out."""
@@ -68,7 +78,7 @@ class CompleteFitter:
         level = max(float(variances[size:].sum()) / (self.scatter.width - size), least_level(self.shape))
         return self._with(self.shape * level, variances / level, mixes, size)
 
-    def _diagonal(self, size: int) -> Fit:
+    def diagonal(self, size: int, start: Tensor) -> Fit:
         """The loadings have a closed form given the noise, so only the noise is searched."""
         scatter = self.scatter
 
@@ -79,15 +89,10 @@ class CompleteFitter:
             excess = fit.density.loadings.square().sum(1) + noise - scatter.variances
             return -2 * fit.log_likelihood / scatter.rows, (excess / noise).numpy()
 
-        # The likelihood has several peaks. One start is each column's residual from the principal axes.
-        residuals = scatter.variances - self.isotropic(size).density.loadings.square().sum(1)
-        bounds = [(np.log(LEAST_DIAGONAL_NOISE), 0.0)] * scatter.width
+        bounds = [(np.log(LEAST_DIAGONAL_NOISE), np.log(2 * variance)) for variance in scatter.variances.tolist()]
         options: Any = {"maxiter": self.most_steps, "ftol": 1e-12, "gtol": 1e-6}
-        searches = [
-            minimize(misfit, start.log().numpy(), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-            for start in (residuals.clamp(LEAST_DIAGONAL_NOISE, 1), torch.ones_like(residuals))
-        ]
-        best = min(searches, key=lambda search: search.fun)
+        first = start.clamp(min=LEAST_DIAGONAL_NOISE).log().numpy()
+        best = minimize(misfit, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
         noise = torch.tensor(best.x).exp()
         fit = self._with(noise, *scatter.spectrum(noise), size)
         return Fit(fit.density, fit.log_likelihood, best.nit, best.nit < self.most_steps)

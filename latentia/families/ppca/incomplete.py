@@ -1,18 +1,25 @@
 """Maximum likelihood for a table with empty cells, by EM over the filled ones."""
 
+from dataclasses import replace
+from functools import cached_property
 from math import inf, log
 
 import torch
 from torch import Tensor
 
 from latentia.families.gaussian.density import Fit
-from latentia.families.ppca.complete import LEAST_DIAGONAL_NOISE, CompleteFitter, least_level
+from latentia.families.gaussian.layout import Rows
+from latentia.families.gmm.expectation import Expectation
+from latentia.families.gmm.mixture import Mixture
+from latentia.families.gmm.normals import Normals
+from latentia.families.ppca.complete import LEAST_DIAGONAL_NOISE, CompleteFitter, Scatter, least_level
 from latentia.families.ppca.factors import Factors
 from latentia.families.specs import PpcaSpec
 from latentia.runtime import Runtime
 
 CELLS_AT_ONCE = 500_000
 LONGEST_LEAP = 64.0
+NOISE_STEPS = 10
 
 
 class IncompleteFitter:
@@ -21,8 +28,9 @@ class IncompleteFitter:
     def __init__(self, numbers: Tensor, shape: Tensor | None, spec: PpcaSpec, runtime: Runtime) -> None:
         self.numbers, self.shape, self.spec, self.runtime = numbers.contiguous(), shape, spec, runtime
         zeroed = numbers.nan_to_num()
-        self.starter = CompleteFitter(zeroed, shape, spec.max_iterations, runtime)
+        self.starter = CompleteFitter(Scatter.of_rows(zeroed), shape, spec.max_iterations, runtime)
         self.counts, self.squares = (~numbers.isnan()).sum(0), zeroed.square().sum(0)
+        self.mean_square_gaps = float(numbers.isnan().sum(1).double().square().mean())
 
     def fit(self, size: int) -> Fit:
         """Two steps of EM, then a leap along them (SQUAREM), which is kept if it is no worse."""
@@ -44,7 +52,33 @@ class IncompleteFitter:
             steps += 3
 
     def _step(self, factors: Factors) -> tuple[float, Factors]:
-        """The log-likelihood of these factors, and better ones: each column regressed on (z, 1) where it is filled."""
+        """The log-likelihood of these factors, and better ones.
+
+        Each row needs a system solved, either for its gaps or for its latents. The cheaper is taken.
+        """
+        width, size = factors.loadings.shape
+        is_narrow = self.mean_square_gaps + width**2 / 100 < 2 * size**2 + 25
+        return self._step_by_gaps(factors) if is_narrow else self._step_by_latents(factors)
+
+    @cached_property
+    def _expectation(self) -> Expectation:
+        rows = Rows(self.numbers, torch.empty(len(self.numbers), 0, dtype=torch.int64))
+        return Expectation(rows, self.numbers.new_ones(len(rows)), 1, True, self.runtime)
+
+    def _step_by_gaps(self, factors: Factors) -> tuple[float, Factors]:
+        """The expected covariance, as a mixture of one normal gives it, is fitted as that of a complete table."""
+        rows, covariance = len(self.numbers), factors.loadings @ factors.loadings.T + factors.noise.diag()
+        sums = self._expectation(Mixture(covariance.new_ones(1), Normals(factors.mean[None], covariance[None]), []))
+        mean = sums.first[0] / rows
+        scatter = Scatter.of_covariance(sums.second[0] / rows - mean.outer(mean), rows)
+        fitter = CompleteFitter(scatter, self.shape, NOISE_STEPS, self.runtime)
+        fit = fitter.diagonal(factors.size, factors.noise) if self.shape is None else fitter.isotropic(factors.size)
+        # A leap needs the new loadings turned to face the old.
+        left, _, right = torch.linalg.svd(fit.density.loadings.T @ factors.loadings)
+        return sums.log_likelihood, replace(fit.density, mean=mean, loadings=fit.density.loadings @ left @ right)
+
+    def _step_by_latents(self, factors: Factors) -> tuple[float, Factors]:
+        """Each column is regressed on (z, 1) where it is filled."""
         width, size = factors.loadings.shape
         log_likelihood = 0.0
         second, cross = self.numbers.new_zeros(width, (size + 1) ** 2), self.numbers.new_zeros(width, size + 1)

@@ -12,7 +12,7 @@ from latentia.families.gaussian.density import Fit, search_sizes
 from latentia.families.gaussian.layout import Layout, Rows
 from latentia.families.gaussian.model import CELLS_AT_ONCE, Estimate, GaussianModel
 from latentia.families.gaussian.summary import listed
-from latentia.families.ppca.complete import LEAST_DIAGONAL_NOISE, CompleteFitter
+from latentia.families.ppca.complete import LEAST_DIAGONAL_NOISE, CompleteFitter, Scatter
 from latentia.families.ppca.density import FactorDensity, fit_logits
 from latentia.families.ppca.factors import Factors
 from latentia.families.ppca.incomplete import IncompleteFitter
@@ -56,7 +56,7 @@ class PpcaModel(GaussianModel):
         fitter = (
             IncompleteFitter(rows.numbers, shape, spec, runtime)
             if any(column.missing_share for column in layout.numeric) and rows.numbers.isnan().any()
-            else CompleteFitter(rows.numbers, shape, spec.max_iterations, runtime)
+            else CompleteFitter(Scatter.of_rows(rows.numbers), shape, spec.max_iterations, runtime)
         )
         bics: dict[int, float] = {}
         if spec.latent_dim:
