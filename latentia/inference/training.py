@@ -156,7 +156,10 @@ class _Descent:
         # Penalties spare biases and scales.
         self.weights = [parameter for parameter in self.parameters if parameter.ndim > 1]
         others = [parameter for parameter in self.parameters if parameter.ndim <= 1]
-        groups = [{"params": self.weights, "weight_decay": schedule.weight_decay}, {"params": others}]
+        groups: list[dict[str, Any]] = [
+            {"params": self.weights, "weight_decay": schedule.weight_decay},
+            {"params": others},
+        ]
         self.optimiser: torch.optim.Optimizer = (
             torch.optim.AdamW(groups, betas=schedule.betas, weight_decay=0, fused=True)
             if schedule.optimizer == "adam"

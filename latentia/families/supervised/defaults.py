@@ -1,6 +1,7 @@
 """The settings that hold where the user gives none, and the range in which a search looks for better."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from latentia.families.specs.supervised import SupervisedSpec
@@ -10,9 +11,13 @@ from latentia.inference.training import Schedule
 
 # With this many rows, one network varies too little from seed to seed for an ensemble to be worth its time.
 MANY_ROWS = 10_000
+# Below this, the fifth of the rows that each of five networks gives up would be missed.
+FEW_ROWS = 2_000
 
 
 def ensemble_size(sources: Sources, rows: int) -> int:
+    if rows < FEW_ROWS and not sources.molecules and not sources.images:
+        return 10
     return 5 if rows < (5 * MANY_ROWS if sources.molecules else MANY_ROWS) else 1
 
 
@@ -46,10 +51,9 @@ def schedule_for(spec: SupervisedSpec, sources: Sources, rows: int) -> Schedule:
     elif is_wide:
         schedule = Schedule(epochs(5_000, 50), batch_size, 2e-3, epochs(100, 3), 1e-3, weight_decay=0.5, averaging=100)
     else:
-        rate, decay = 1e-2, min(300 / rows, 1.0)
-        schedule = Schedule(
-            epochs(10_000, 100), batch_size, rate, epochs(150, 3), 2e-3, weight_decay=decay, averaging=100
-        )
+        schedule = Schedule(epochs(10_000, 100), batch_size, 1e-2, epochs(150, 3), 2e-3, averaging=100)
+        # A little L1 helps a small table to ignore the columns that do not matter.
+        schedule = replace(schedule, l1=min(0.25 / rows, 1e-3), weight_decay=min(300 / rows, 1.0))
     return schedule.overridden_by(spec, rows)
 
 

@@ -152,8 +152,8 @@ def _doubts(gains: Floats, schedule: Schedule, histories: list[History]) -> list
     doubts = []
     if gains.mean() <= 2 * gains.std() / len(gains) ** 0.5:
         doubts.append(
-            "On withheld rows the model does no better, beyond chance, than one that ignores the inputs. They may say little about "
-            "the targets; or try more rows, or a lower `learning_rate`."
+            "On withheld rows the model does no better, beyond chance, than one that ignores the inputs. "
+            "They may say little about the targets; or try more rows, or a lower `learning_rate`."
         )
     if not schedule.anneal and all(history.best_epoch == schedule.epochs for history in histories):
         doubts.append(f"The fit was still improving when it ended at epoch {schedule.epochs}. Raise `epochs`.")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import timm
 import torch
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download  # type: ignore[import-not-found, unused-ignore]
 from numpy.typing import NDArray
 from torch import nn
 
@@ -22,7 +22,7 @@ BATCH = 16
 
 def check_encoder(name: str) -> None:
     """timm also takes names that fetch a configuration from any repository or folder, so only its own list will do."""
-    if name not in {*timm.list_pretrained(), *timm.list_models(pretrained=True)} or not _settings(name)["hf_hub_id"]:
+    if name not in {*timm.list_pretrained(), *timm.list_models()} or not _settings(name)["hf_hub_id"]:
         raise InputError(
             f"`encoder` {name} is not one of timm's pretrained models. Use a name from timm.list_pretrained(), "
             "such as resnet18.a1_in1k."

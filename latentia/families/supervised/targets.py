@@ -68,7 +68,7 @@ class TargetCoding:
 
     @classmethod
     def from_json(cls, state: dict[str, Any]) -> Self:
-        return cls(**state | {"column": Column.from_json(state["column"])})
+        return replace(cls(**state), column=Column.from_json(state["column"]))
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
