@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import one_hot
 from torch.special import ndtr, ndtri
 
 from latentia.families.gan.network import Generator
@@ -21,6 +22,7 @@ LEVEL_FLOOR = 0.2
 SHARPNESS = 2.0  # the spread of the logits through which gradients pass
 TOLERANCE = 0.1  # the distance in scores that counts as one standard deviation when inverting
 LEVEL_WEIGHT = 4
+SURE_EXCLUSION = 6  # a pair of levels is never drawn if chance would have given it this many rows, and it has none
 CALIBRATION_CELLS = 4_000_000
 CALIBRATION_ROUNDS = 60
 SCORE_GRID = np.linspace(-3.5, 3.5, 57)
@@ -81,7 +83,13 @@ class TableGenerator(Generator):
         scores, logits = self._raw(conditions, latents)
         for at, quantiles in enumerate(self.quantiles.numpy()):
             scores[:, at] = as_tensor(_extended(scores[:, at].numpy(), quantiles, SCORE_GRID))
-        return torch.cat([scores, self._chosen(logits)], -1)
+        drawn = joined(conditions, scores, torch.zeros_like(logits))
+        features, forbidden = drawn[:, conditions.shape[1] :], as_tensor(self.coding.exclusions >= SURE_EXCLUSION)
+        for choice in self.coding.choices:
+            own = slice(choice.features.start - self.numbers, choice.features.stop - self.numbers)
+            allowed = logits[:, own] - 1e4 * (drawn @ forbidden[:, own])
+            features[:, choice.features] = one_hot(allowed.argmax(1), choice.size)
+        return features
 
     def closeness(self, cases: Cases) -> LogLikelihood:
         lower, width = cases.cells.unbind(-1)

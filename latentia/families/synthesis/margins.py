@@ -40,7 +40,9 @@ class Margin:
 
     @classmethod
     def learn(cls, column: Column, values: Floats) -> Self:
-        distinct, counts = np.unique(_written(column, values[~np.isnan(values)]), return_counts=True)
+        values = _written(column, values[~np.isnan(values)])
+        # A grade or dose that only withheld rows have counts as one row.
+        distinct, counts = np.unique(np.append(values, np.setdiff1d(column.support, values)), return_counts=True)
         if not len(distinct):
             distinct, counts = np.unique([column.low, column.high], return_counts=True)
         least_step = 1e-12 * max(abs(column.low), abs(column.high))

@@ -20,6 +20,8 @@ from latentia.features.column import Column, Floats
 from latentia.features.results import restored_table
 from latentia.runtime import Runtime
 
+LEAST_EXPECTED = 3  # chance leaves such a pair unseen one time in twenty
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -56,16 +58,27 @@ class TableCoding:
     columns: list[Column]
     margins: list[Margin]
     copula: Copula  # of the conditions, then the features
+    # [condition or feature, level]: how many rows chance would have given a pair that no row has, or else 0
+    exclusions: Matrix
 
     @classmethod
     def learn(
         cls, columns: list[Column], frame: pd.DataFrame, conditions: Matrix, rng: np.random.Generator, runtime: Runtime
     ) -> Self:
         margins = [Margin.learn(column, column.values(frame)) for column in columns if not column.has_levels]
-        coding = cls(columns, margins, Copula(np.empty(0), np.empty((0, 0))))
+        coding = cls(columns, margins, Copula(np.empty(0), np.empty((0, 0))), np.empty(0))
         rows = np.hstack([conditions, coding.features(coding.codes(frame))])
         is_score = np.isin(np.arange(rows.shape[1]) - conditions.shape[1], np.arange(len(margins)))
-        return replace(coding, copula=Copula.learn(rows, is_score, rng, runtime))
+        return replace(coding, copula=Copula.learn(rows, is_score, rng, runtime), exclusions=coding._exclusions(rows))
+
+    def _exclusions(self, rows: Matrix) -> Matrix:
+        """Such as a cause of death for the living. Each level is set against conditions and earlier choices."""
+        given, numbers = rows.shape[1] - self.width, len(self.margins)
+        is_set = ((rows == 1) & ((rows == 0) | (rows == 1)).all(0)).astype(np.float32)
+        levels = is_set[:, given + numbers :]
+        expected = np.outer(is_set.sum(0), levels.mean(0))
+        is_earlier = np.append(np.full(given, -1), self.owners)[:, None] < self.owners[numbers:]
+        return expected * (is_earlier & (is_set.T @ levels == 0) & (expected >= LEAST_EXPECTED))
 
     @classmethod
     def from_arrays(cls, columns: list[Column], arrays: Mapping[str, NDArray[Any]]) -> Self:
@@ -73,13 +86,13 @@ class TableCoding:
             Margin(column, arrays[f"knots.{at}"], arrays[f"piles.{at}"], float(arrays["steps"][at]))
             for at, column in enumerate(column for column in columns if not column.has_levels)
         ]
-        return cls(columns, margins, Copula(arrays["copula.mean"], arrays["copula.covariance"]))
+        return cls(columns, margins, Copula(arrays["copula.mean"], arrays["copula.covariance"]), arrays["exclusions"])
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         arrays = {f"copula.{name}": getattr(self.copula, name) for name in ("mean", "covariance")}
         for at, margin in enumerate(self.margins):
             arrays |= {f"knots.{at}": margin.knots, f"piles.{at}": margin.piles}
-        return arrays | {"steps": np.array([margin.step for margin in self.margins])}
+        return arrays | {"exclusions": self.exclusions, "steps": np.array([margin.step for margin in self.margins])}
 
     @cached_property
     def choices(self) -> list[Choice]:

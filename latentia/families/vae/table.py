@@ -24,7 +24,8 @@ from latentia.networks.layers import dense
 SKETCH_VARIANCE = 0.2  # the latents carry the directions along which the features vary by more than this
 SKETCH_WIDTH = 64
 LOGIT_LIMIT = 25.0
-LOGIT_GAIN = 3  # levels get no start from the copula, so their direct effects must learn fast
+MOST_EXCLUSION = 10.0  # logits
+LOGIT_GAIN = 3  # levels get no slopes from the copula, so their direct effects must learn fast
 LEAST_SD = 0.02
 
 
@@ -38,6 +39,7 @@ class TableAutoencoder(Autoencoder):
     regression_offset: Tensor
     residual_sd: Tensor
     log_shares: Tensor
+    exclusions: Tensor
     membership: Tensor  # [level, choice]
 
     def __init__(self, coding: TableCoding, sizes: Architecture, generator: torch.Generator) -> None:
@@ -98,6 +100,7 @@ class TableAutoencoder(Autoencoder):
             "regression_offset": mean[scores] - mean @ regression,
             "residual_sd": root.diagonal()[back[scores]].clip(LEAST_SD),
             "log_shares": np.log(self._shares()),
+            "exclusions": np.insert(self.coding.exclusions.clip(max=MOST_EXCLUSION), [given] * latents, 0, axis=0),
         }
 
     def _shares(self) -> Floats:
@@ -154,6 +157,6 @@ class TableAutoencoder(Autoencoder):
         direct = linear(inputs, self.shortcut.get_parameter("0.weight") * self.get_buffer("shortcut_mask"))
         of_scores, of_levels = outputs.tensor_split([OUTPUTS * self.numbers], -1)
         mean = inputs @ self.regression + self.regression_offset + self.residual_sd * direct[..., : self.numbers]
-        logits = self.log_shares + of_levels + LOGIT_GAIN * direct[..., self.numbers :]
+        logits = self.log_shares - inputs @ self.exclusions + of_levels + LOGIT_GAIN * direct[..., self.numbers :]
         scores = LogisticMixture.around(mean, self.residual_sd, of_scores.unflatten(-1, (OUTPUTS, self.numbers)))
         return scores, logits.clamp(-LOGIT_LIMIT, LOGIT_LIMIT)
