@@ -83,6 +83,8 @@ def main() -> None:
     # and they read their size when their library loads.
     for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(pool, "1")
+    # Jobs share cores, and an OpenMP thread that spins while it waits keeps the one it waits for from running.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     for package in ("app", "worker"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -1,7 +1,7 @@
 """Every error leaves as `application/problem+json`."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
@@ -20,6 +20,7 @@ from latentia.store.problems import problem_of
 
 MEDIA_TYPE = "application/problem+json"
 MAX_FAULTS_SHOWN = 5
+MAX_FAULTS_READ = 30
 log = logging.getLogger(__name__)
 
 
@@ -48,8 +49,8 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def on_invalid_request(request: Request, error: RequestValidationError) -> JSONResponse:
-        faults = dict.fromkeys(describe(fault, error.body) for fault in error.errors()[:MAX_FAULTS_SHOWN])
-        return reply(problem_of(InputError(" ".join(faults))))
+        faults = list(dict.fromkeys(describe(fault, error.body) for fault in nearest(error.errors(), error.body)))
+        return reply(problem_of(InputError(" ".join(faults[:MAX_FAULTS_SHOWN]))))
 
     @app.exception_handler(HTTPException)
     async def on_http_error(request: Request, error: HTTPException) -> JSONResponse:
@@ -68,14 +69,33 @@ def install(app: FastAPI) -> None:
         return reply(plain_problem(503, "The database is down, busy or full. Try again, or see the server's log."))
 
 
+def nearest(faults: Sequence[Mapping[str, Any]], body: Any) -> list[Mapping[str, Any]]:
+    """Each member of a union has its own complaint. Only that of the member which came nearest is of use."""
+    placed = [(fault, place_of(fault, body)) for fault in faults[:MAX_FAULTS_READ]]
+
+    def reach(fault: Mapping[str, Any], place: list[Any]) -> tuple[int, bool]:
+        return len(place), not fault["type"].endswith("_type")
+
+    return [
+        fault
+        for fault, place in placed
+        if not any(at[: len(place)] == place and reach(other, at) > reach(fault, place) for other, at in placed)
+    ]
+
+
+def place_of(fault: Mapping[str, Any], body: Any) -> list[Any]:
+    source, *path = fault["loc"]
+    if source != "body":
+        return path
+    return fields_in(path[:-1], body) + path[-1:] if fault["type"] == "missing" else fields_in(path, body)
+
+
 def describe(fault: Mapping[str, Any], body: Any) -> str:
     if fault["type"] == "json_invalid":
         return f"The body is not valid JSON, at character {fault['loc'][1] + 1}: {fault['ctx']['error']}."
     if isinstance(fault["input"], bytes):
         return "The body must be JSON. Send it with `Content-Type: application/json`."
-    source, *path = fault["loc"]
-    if source == "body":
-        path = fields_in(path[:-1], body) + path[-1:] if fault["type"] == "missing" else fields_in(path, body)
+    source, path = fault["loc"][0], place_of(fault, body)
     place = f"`{'.'.join(map(str, path))}`" if path else f"The {source}"
     if fault["type"] == "extra_forbidden":
         owner = f"the {family} family" if (family := family_of(fault["loc"])) else "this request"

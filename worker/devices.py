@@ -1,4 +1,4 @@
-"""Where workers train networks. Only torch can tell what is there, and it is loaded no sooner than it must be."""
+"""The device and the threads that a job gets. Only torch can find a GPU, and it is loaded no sooner than it must be."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +7,7 @@ from dataclasses import replace
 from latentia.families.specs import Spec
 from latentia.families.specs.network import NetworkSpec
 from latentia.runtime import Runtime
+from latentia.store.jobs import Claim
 from latentia.store.problems import SetupError
 
 BEST = "best"
@@ -24,6 +25,14 @@ def require_device(device: str | None) -> None:
             f"LATENTIA_DEVICE is {device}, but torch finds {found} CUDA devices here. Set it to cpu, unset it, "
             "or install a build of torch for this machine's GPU."
         )
+
+
+def threads_for(claim: Claim, cores: int, jobs_here: int) -> int:
+    """torch's digits depend on its threads, so what it is given must not depend on how busy the machine is."""
+    if claim.parent:
+        return 1
+    is_torch_fit = claim.kind == "fit" and claim.request["model"]["family"] != "nlme"
+    return cores if is_torch_fit else max(1, cores // jobs_here)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from latentia.runtime import Runtime
 from latentia.store import jobs, parts, workers
 from latentia.store.settings import Settings
 from worker.broker import WAKE, create_celery, wake_worker
-from worker.devices import BEST
+from worker.devices import BEST, threads_for
 from worker.kinds import KINDS
 from worker.warmup import warm_up, warm_up_the_rest
 
@@ -57,8 +57,7 @@ class Attempt:
         self.lease_seconds = settings.lease_seconds
         self.progress: dict[str, Any] = {}
         sharing = max(1, workers.count_busy_here(engine, settings.lease_seconds))
-        # A network's digits depend on its threads, and a job's result must not depend on how its parts were shared.
-        threads = 1 if claim.parent else max(1, settings.cores // sharing)
+        threads = threads_for(claim, settings.cores, sharing)
         self.runtime = Runtime(threads=threads, device=settings.device or BEST, on_progress=self.note)
 
     def note(self, progress: dict[str, Any]) -> None:

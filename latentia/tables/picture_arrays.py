@@ -6,7 +6,6 @@ from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from latentia.errors import DataError, LimitError
@@ -17,6 +16,7 @@ from latentia.tables.pictures import png
 from latentia.tables.table import SPLITS, Table, split_note, table_of_columns
 
 Parts = dict[str | None, NDArray[Any]]  # by split
+ORDER: list[str | None] = [None, "train", "val", "test"]
 LABEL_NAMES = ("y", "label", "labels", "target", "targets")
 
 
@@ -30,7 +30,7 @@ def read_picture_arrays(archive: ZipFile) -> Table:
     if not stacks:
         raise DataError("The .npz holds no pictures. Give it an array shaped [picture, height, width].")
     first = next(iter(stacks.values()))
-    counts = {split: len(first[split]) for split in (None, "train", "val", "test") if split in first}
+    counts = {split: len(first[split]) for split in ORDER if split in first}
     check_size(pictures=sum(counts.values()))
     notes: list[str] = []
     fitting = {name: parts for name, parts in arrays.items() if _has_a_value_to_a_picture(name, parts, counts, notes)}
@@ -45,7 +45,7 @@ def read_picture_arrays(archive: ZipFile) -> Table:
         notes.append(split_note(columns["split"]))
     table = table_of_columns(columns, notes)
     for name, parts in pictures.items():
-        table.frame[name] = pd.Series(_encoded(name, parts, counts, table.notes), table.frame.index, object)
+        table.frame[name] = np.array(_encoded(name, parts, counts, table.notes), object)
         table.notes.append(f"Column {name} holds {counted(int(table.frame[name].count()), 'picture')}.")
     return table
 
@@ -107,7 +107,7 @@ def _has_a_value_to_a_picture(name: str, parts: Parts, counts: dict[str | None, 
 def _label_columns(name: str, parts: Parts, counts: dict[str | None, int]) -> dict[str, list[Any]]:
     width = max(int(np.prod(array.shape[1:])) for array in parts.values())
     check_size(rows=sum(counts.values()), columns=width)
-    cells = []
+    cells: list[list[Any]] = []
     for split, count in counts.items():
         array = parts.get(split, np.full((count, width), None))
         if array.size != count * width:

@@ -62,6 +62,18 @@ def test_a_bad_request_is_refused_by_name(service, path, body, named):
     assert named in problem(service.post(path, json=body))["detail"]
 
 
+@pytest.mark.parametrize(
+    ("target", "detail"),
+    [
+        ("gauss", "`model.targets.AGE`: Input should be 'normal', 'lognormal', 'bernoulli' or 'categorical'."),
+        ({"sd": 0}, "`model.targets.AGE.sd`: Input should be greater than 0."),
+    ],
+)
+def test_a_field_with_two_forms_gets_one_complaint(service, target, detail):
+    body = PEOPLE | {"model": {"family": "supervised", "targets": {"AGE": target}}}
+    assert problem(service.post("/v1/fit", json=body))["detail"] == detail
+
+
 @pytest.mark.parametrize(("path", "body"), [("/v1/models", {}), ("/v1/fit", {"dataset": "example"})])
 def test_a_bad_model_is_refused_with_its_line(service, path, body):
     assert problem(service.post(path, json=body | {"model": BAD_SPEC}))["line"] == 2

@@ -24,6 +24,7 @@ from worker.devices import on_cpu
 from worker.kinds.inputs import DataRequest, Name, Selection, rehearse, select
 
 GENERATIVE_FAMILIES = ("ppca", "gmm", "vae", "gan")
+REHEARSED_PEOPLE = 1000
 
 
 class VerbRequest(DataRequest):
@@ -101,10 +102,11 @@ def made_up_people(engine: Engine, model_id: str, count: int, seed: int, runtime
     # With the trial's own seed, a subject's covariates and latents could be made from the same random numbers.
     own_seed = int(np.random.SeedSequence(seed, spawn_key=[1]).generate_state(1)[0])
     training = selected_rows(engine, stored, None, None)
-    # The trial checks these rows, so they are made even in a rehearsal.
-    uncancelled = replace(runtime, cancel_flag=np.zeros(1, np.uint8)) if runtime.cancel_flag[0] else runtime
+    if runtime.cancel_flag[0]:
+        # A rehearsal, in which the trial still needs some rows to check.
+        count, runtime = min(count, REHEARSED_PEOPLE), Runtime()
     options = SimulateOptions(n=count, seed=own_seed)
-    return numbered(stored.model.run("simulate", training.frame if training else None, options, uncancelled).table)
+    return numbered(stored.model.run("simulate", training.frame if training else None, options, runtime).table)
 
 
 def numbered(table: pd.DataFrame) -> pd.DataFrame:
