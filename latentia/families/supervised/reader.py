@@ -27,6 +27,8 @@ LONGEST_SIDE = 64
 SHORTEST_SIDE = 8
 # Beyond this many standard deviations a feature grows as its log, so that one wild cell cannot sway a fit.
 TAIL = 4.0
+NORMAL_DECILE_RANGE = 2.563
+SAMPLE = 2_000
 # About what a molecule or an encoded picture comes to.
 DERIVED_WIDTH = 2_500
 
@@ -71,7 +73,7 @@ class Reader:
         runtime: Runtime,
     ) -> tuple[Self, Inputs]:
         """A reader that has learned from the `training` rows alone, and the whole frame as it reads it."""
-        coding = InputCoding.learn(frame[training], sources.learn_columns(frame[training]))
+        coding = _robust_coding(sources, frame[training])
         descriptors, encoder = [], None
         if molecules:
             from latentia.families.supervised.molecules import descriptor_names
@@ -163,6 +165,20 @@ class Reader:
 
     def _require_room(self, rows: int) -> None:
         require_room(rows, self.sources, self.coding.width, self.shapes)
+
+
+def _robust_coding(sources: Sources, training: pd.DataFrame) -> InputCoding:
+    """A long tail, or one 9999, would inflate a column's standard deviation until its other values looked equal."""
+    coding = InputCoding.learn(training, sources.learn_columns(training))
+    moments = list(coding.moments)
+    for at, column in enumerate(coding.columns):
+        if not column.has_levels:
+            values = column.values(training)
+            filled = values[~np.isnan(values)]
+            low, median, high = np.quantile(filled[:: 1 + len(filled) // SAMPLE], [0.1, 0.5, 0.9])
+            if 0 < (spread := (high - low) / NORMAL_DECILE_RANGE) < moments[at][1] / 2:
+                moments[at] = [float(median), float(spread)]
+    return replace(coding, moments=moments)
 
 
 def shapes_for(spec: SupervisedSpec, sources: Sources, training: pd.DataFrame) -> list[PictureShape]:
