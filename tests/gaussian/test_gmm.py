@@ -147,8 +147,12 @@ def test_many_overlapping_clusters_are_each_found(seed):
     assert model.summary["log_likelihood"] > 3_000 * peer.score(values) - 0.1
 
 
-def test_rounding_makes_no_clusters():
-    assert fit("gmm", np.random.default_rng(0).normal(5, 1.2, (2_000, 2)).round()).summary["components"] == 1
+@pytest.mark.parametrize(("rows", "width", "spread"), [(2_000, 2, 1.2), (30_000, 1, 1.0), (500, 3, 0.7)])
+def test_rounding_makes_no_clusters(rows, width, spread):
+    values = np.random.default_rng(0).normal(5, spread, (rows, width)).round()
+    summary = fit("gmm", values).summary
+    assert summary["components"] == 1
+    np.testing.assert_allclose([*summary["clusters"][0]["sd"].values()], values.std(axis=0))
 
 
 @pytest.mark.parametrize("copies", [1, 8])

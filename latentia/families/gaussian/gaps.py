@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.tree import DecisionTreeRegressor
 
 from latentia.features.column import Floats
 
@@ -35,6 +34,8 @@ class Gaps:
         patterns, known = is_empty[rows], np.flatnonzero(~has_gaps)[:MOST_TREE_COLUMNS]
         if not has_gaps.any() or not len(known):
             return cls(patterns, np.array([0, len(rows)]), np.zeros(1, np.int64), np.zeros(1), np.full((1, 2), -1))
+        from sklearn.tree import DecisionTreeRegressor  # slow to load
+
         inputs, targets = cells[np.ix_(rows, known)], patterns[:, np.flatnonzero(has_gaps)[:MOST_TREE_COLUMNS]]
         # A split must explain more than the best of many would by chance.
         chance = 20 * targets.var(axis=0).mean() / len(rows) / np.sqrt(targets.shape[1])

@@ -10,7 +10,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from latentia.checks.synthetic import held_out_columns, synthetic_report
 from latentia.errors import InputError, LimitError
 from latentia.families.base import Artifact, Holdout, Model, Result
 from latentia.families.gaussian.density import Density, Fit
@@ -173,6 +172,9 @@ class GaussianModel(Model):
         return Result(table, {"method": self.score_method(rows)})
 
     def assess(self, data: pd.DataFrame, training: pd.DataFrame, seed: int, runtime: Runtime) -> dict[str, Any]:
+        # Here, since scikit-learn takes longer to load than most fits take to run.
+        from latentia.checks.synthetic import held_out_columns, synthetic_report
+
         self.layout.rows(held_out_columns(data, self.columns), [])
         options = SimulateOptions(n=min(len(training), MOST_ASSESSED_ROWS), seed=seed)
         synthetic = self.simulate(None, options, runtime).table[self.columns]

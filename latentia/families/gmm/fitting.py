@@ -4,13 +4,20 @@ from dataclasses import replace
 from math import inf, log
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from latentia.families.gaussian.density import Fit
 from latentia.families.gaussian.layout import Rows
 from latentia.families.gmm.expectation import Expectation, Sums
-from latentia.families.gmm.guards import enough_rows, least_deviations, no_narrower_than, novelty_of
+from latentia.families.gmm.guards import (
+    LEAST_SHARE_OF_SPREAD,
+    enough_rows,
+    least_deviations,
+    no_narrower_than,
+    novelty_of,
+)
 from latentia.families.gmm.mixture import Mixture
 from latentia.families.gmm.normals import Normals
 from latentia.families.gmm.starts import k_means, points_of, regroupings
@@ -19,6 +26,7 @@ from latentia.runtime import Runtime
 
 LEAST_SAMPLE_ROWS = 5_000
 SAMPLE_ROWS_A_MEAN = 25
+LONE_START_TRIES = 4
 # Past this, starts run in two heats: all of them briefly, then the better half until they slow down.
 MOST_PATIENT_ROWS = 2_000
 FIRST_HEAT_STEPS = 5
@@ -55,6 +63,10 @@ class MixtureFitter:
         fit = self._climb(start, expectation, tolerance, self.spec.max_iterations, stage="EM")
         return replace(fit, density=fit.density.largest_first())
 
+    def least_for(self, components: int) -> Tensor:
+        """A lone component cannot shrink onto ties, so it only has to stay invertible."""
+        return self.least_deviations if components > 1 else self.least_deviations.clamp(max=LEAST_SHARE_OF_SPREAD)
+
     def _best_start(self, components: int) -> Mixture:
         rows, novelty, tolerance = self.rows, self.novelty, HEAT_TOLERANCE
         size = max(LEAST_SAMPLE_ROWS, SAMPLE_ROWS_A_MEAN * components * max(self.width, 4))
@@ -63,12 +75,12 @@ class MixtureFitter:
             rows, novelty, tolerance = rows[chosen], novelty[chosen], SAMPLE_TOLERANCE
         restarts = self.spec.restarts if components > 1 else 1
         views = [points_of(rows, whiten) for whiten in (False, True)[:restarts]]
-        starts = [
-            self._from_groups(rows, k_means(views[restart % 3 == 1], components, self.rng), components)
-            for restart in range(restarts)
-        ]
         if restarts == 1:
-            return starts[0]
+            return self._from_groups(rows, k_means(views[0], components, self.rng, LONE_START_TRIES), components)
+        groupings = [k_means(views[restart % 3 == 1], components, self.rng) for restart in range(restarts)]
+        # Where clusters are clear, most starts are one grouping in another order.
+        distinct = {pd.factorize(groups.numpy())[0].tobytes(): groups for groups in groupings}
+        starts = [self._from_groups(rows, groups, components) for groups in distinct.values()]
         expectation = Expectation(rows, novelty, components, self.is_full, self.runtime)
         best = self._race(starts, expectation, tolerance)
         for _ in range(components - 2):
@@ -111,7 +123,7 @@ class MixtureFitter:
         counts = [
             own[:, :-1] + PSEUDO_ROWS * shares for own, shares in zip(sums.levels, self.level_shares, strict=True)
         ]
-        normals = Normals(means, no_narrower_than(covariances, self.least_deviations))
+        normals = Normals(means, no_narrower_than(covariances, self.least_for(len(weights))))
         return Mixture(weights, normals, [own / own.sum(1, keepdim=True) for own in counts])
 
     def _from_groups(self, rows: Rows, groups: Tensor, components: int) -> Mixture:

@@ -3,7 +3,7 @@
 These guards stop that. None depends on a column's unit, and none acts on a component that has enough distinct rows.
 """
 
-from math import pi, sqrt
+from math import log, pi, sqrt
 
 import numpy as np
 import torch
@@ -14,7 +14,9 @@ from latentia.features.column import Floats
 
 # In standard deviations. Sums of squares cannot resolve less.
 LEAST_DEVIATION = 1e-6
+MOST_ROUNDING_DEVIATION = 0.8
 SPIKE_SHARE = 0.02
+LEAST_SHARE_OF_SPREAD = 1e-4
 SPIKE_HEIGHT = 10  # times the count of the values on either side
 MOST_SPIKE_DEVIATION = 0.1  # of the column's spread
 
@@ -29,10 +31,13 @@ def _least_deviation(values: Floats) -> float:
     distinct, counts = np.unique(values, return_counts=True)
     # Of the distinct values, so that neither ties nor outliers set it.
     spread = float(distinct[3 * len(distinct) // 4] - distinct[len(distinct) // 4]) / 1.35
-    least = max(1e-4 * spread, LEAST_DEVIATION)
+    least = max(LEAST_SHARE_OF_SPREAD * spread, LEAST_DEVIATION)
     if len(distinct) < 0.9 * len(values):
-        # At this width, a component's peak density times the step of rounding is 1: the most that a value can have.
-        least = max(least, float(np.quantile(np.diff(distinct), 0.25, method="lower")) / sqrt(2 * pi))
+        # A comb of components, each `width` steps wide, gains 2 exp(-2 pi² width²) a row just by sitting on the
+        # rounded values. This width holds the whole gain to 10, which is less than such a comb costs in BIC.
+        width = sqrt(max(pi, log(len(values) / 5)) / 2) / pi
+        step = float(np.quantile(np.diff(distinct), 0.25, method="lower"))
+        least = max(least, min(width * step, MOST_ROUNDING_DEVIATION))
     peak = int(counts.argmax())
     tied, beside = int(counts[peak]), np.pad(counts, 1)[[peak, peak + 2]].max()
     if tied > max(SPIKE_HEIGHT * beside, SPIKE_SHARE * len(values)):

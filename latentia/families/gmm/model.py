@@ -90,7 +90,7 @@ def _warnings(mixture: Mixture, fitter: MixtureFitter, layout: Layout, was_chose
 
 
 def _column_warnings(mixture: Mixture, fitter: MixtureFitter, layout: Layout) -> list[str]:
-    normals, least = mixture.normals, fitter.least_deviations
+    normals, least = mixture.normals, fitter.least_for(len(mixture.weights))
     is_narrow = (normals.variances.sqrt() < 1.01 * least).any(0)
     faults = {
         "Some clusters are defined by tied values of {}. Their spread is held at the column's resolution. "

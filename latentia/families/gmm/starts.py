@@ -24,18 +24,22 @@ def points_of(rows: Rows, whiten: bool) -> Tensor:
     return torch.cat([numbers, *flags], 1).float().contiguous()
 
 
-def k_means(points: Tensor, count: int, rng: np.random.Generator) -> Tensor:
-    """Each point's group, after a few of Lloyd's steps from greedy k-means++."""
-    centres = _spread_centres(points, count, rng)
+def k_means(points: Tensor, count: int, rng: np.random.Generator, tries: int = 1) -> Tensor:
+    """Each point's group, in the tightest of some tries from greedy k-means++."""
+    found = [_lloyd(points, _spread_centres(points, count, rng)) for _ in range(tries)]
+    return min(found, key=lambda own: own[1])[0]
+
+
+def _lloyd(points: Tensor, centres: Tensor) -> tuple[Tensor, float]:
     groups = torch.full((len(points),), -1)
     for _ in range(LLOYD_STEPS):
         before, groups = groups, torch.addmm(centres.square().sum(1), points, centres.T, alpha=-2).min(1).indices
         if groups.equal(before):
             break
-        members = points.new_zeros(len(points), count).scatter_(1, groups[:, None], 1)
+        members = points.new_zeros(len(points), len(centres)).scatter_(1, groups[:, None], 1)
         sizes = members.sum(0)[:, None]
         centres = torch.where(sizes > 0, members.T @ points / sizes, centres)
-    return groups
+    return groups, float((points - centres[groups]).square().sum())
 
 
 def regroupings(points: Tensor, log_joint: Tensor, rng: np.random.Generator) -> list[Tensor]:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
 from latentia.families.gaussian.density import Filling, draw_codes
@@ -96,6 +95,8 @@ class FactorDensity:
 
 def fit_logits(embedding: Tensor, codes: Tensor, rng: np.random.Generator, runtime: Runtime) -> Tensor:
     """A long table is thinned, but every level keeps a row, and weights restore each level's share."""
+    from sklearn.linear_model import LogisticRegression  # slow to load
+
     runtime.report(stage="categories")
     rows = rng.permutation(np.flatnonzero(codes.numpy() >= 0))
     labels = codes.numpy()[rows]
