@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -155,9 +155,9 @@ class SynthesisModel(Model):
             if column.kind != "picture":
                 column.values(held_out, [])
         self.coding.is_blank(held_out)
-        options = SimulateOptions(n=min(len(training), MOST_ASSESSED_ROWS), seed=seed)
-        # The user's limit is on results, and these rows are never returned.
-        drawn = self.simulate(training, options, replace(runtime, max_result_rows=Runtime.max_result_rows)).table
+        places = np.random.default_rng(seed).permutation(len(training))[:MOST_ASSESSED_ROWS]
+        drawn = self._drawn(self.conditions.matrix(training), places, {}, seeded(seed), runtime)
+        drawn = drawn.assign(**{name: _cells(training, name).array[places] for name in self.conditions.names})
         return synthetic_report(
             training=training, held_out=held_out, synthetic=drawn[self.columns], seed=seed, runtime=runtime
         )

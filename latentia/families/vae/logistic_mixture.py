@@ -37,11 +37,10 @@ class LogisticMixture:
         each = logsigmoid(start + span) + logsigmoid(-start) + (-torch.expm1(-span.clamp(max=30))).log()
         return (self.log_weight + each).logsumexp(-2)
 
-    def draw(self, column: int, generator: torch.Generator) -> Tensor:
-        location, scale, log_weight = self.location[..., column], self.scale[..., column], self.log_weight[..., column]
-        chosen = (log_weight + gumbel(log_weight.shape, generator)).argmax(-1, keepdim=True)
+    def draw(self, generator: torch.Generator) -> Tensor:
+        chosen = (self.log_weight + gumbel(self.log_weight.shape, generator)).argmax(-2, keepdim=True)
         noise = torch.rand(chosen.shape, generator=generator).logit(1e-7)
-        return (location.gather(-1, chosen) + scale.gather(-1, chosen) * noise).squeeze(-1)
+        return (self.location.gather(-2, chosen) + self.scale.gather(-2, chosen) * noise).squeeze(-2)
 
 
 def gumbel(shape: torch.Size, generator: torch.Generator) -> Tensor:

@@ -19,7 +19,7 @@ from latentia.families.vae.logistic_mixture import OUTPUTS, LogisticMixture, gum
 from latentia.families.vae.network import Autoencoder, posterior_from
 from latentia.features.column import Floats
 from latentia.inference.variational import Posterior, evidence_bound
-from latentia.networks.layers import dense
+from latentia.networks.layers import ACTIVATIONS, dense
 
 SKETCH_VARIANCE = 0.2  # the latents carry the directions along which the features vary by more than this
 SKETCH_WIDTH = 64
@@ -113,10 +113,18 @@ class TableAutoencoder(Autoencoder):
         return posterior_from(inputs @ self.encoding + self.encoding_offset + self.encoder(inputs))
 
     def log_likelihood(self, cases: Cases, latents: Tensor) -> Tensor:
-        scores, logits = self._distributions(joined(cases.conditions, latents, cases.features))
-        of_levels = (logits * cases.features[:, self.numbers :]).sum(-1) - (logits.exp() @ self.membership).log().sum(
-            -1
-        )
+        outputs = inputs = joined(cases.conditions, latents, cases.features)
+        weights, shortcut = self._masked_weights()
+        for layer in self.decoder:
+            if isinstance(layer, nn.Linear):
+                outputs = linear(outputs, weights.pop(0), layer.bias)
+            else:
+                outputs = layer(outputs)
+        for_scores, for_levels = outputs.tensor_split([OUTPUTS * self.numbers], -1)
+        scores = self._scores(inputs, for_scores, shortcut, slice(0, self.numbers))
+        logits = self._logits(inputs, for_levels, shortcut, slice(self.numbers, self.coding.width))
+        log_totals = (logits.exp() @ self.membership).log()
+        of_levels = (logits * cases.features[:, self.numbers :]).sum(-1) - log_totals.sum(-1)
         return scores.log_mass(*cases.cells.unbind(-1)).sum(-1) + of_levels - cases.log_unit
 
     def objective(self, cases: Cases, posterior: Posterior, latents: Tensor) -> Tensor:
@@ -130,33 +138,46 @@ class TableAutoencoder(Autoencoder):
         return 2 * evidence_bound(both, posterior, latents)
 
     def draw(self, conditions: Tensor, latents: Tensor, generator: torch.Generator) -> Tensor:
+        """Each turn computes only its own outputs, and adds its own features to the first layer's sums."""
+        weights, shortcut = self._masked_weights()
+        biases = [layer.bias for layer in self.decoder if isinstance(layer, nn.Linear)]
+        activation = ACTIVATIONS[self.architecture.activation]()
         inputs = joined(conditions, latents, torch.zeros(len(latents), self.coding.width))
-        seen, drawn = inputs[:, self.context :], torch.zeros(len(latents), self.coding.width)
-        for code in self.order:
-            scores, logits = self._distributions(inputs)
+        drawn, sums = torch.zeros(len(latents), self.coding.width), linear(inputs, weights[0], biases[0])
+        for turn, code in enumerate(self.order.tolist()):
+            own = torch.from_numpy(np.flatnonzero(self.output_turns == turn))
+            outputs = sums if self.architecture.hidden else sums[:, own]
+            for weight, bias in zip(weights[1:], biases[1:], strict=True):
+                rows = own if weight is weights[-1] else slice(None)
+                outputs = linear(activation(outputs), weight[rows], bias[rows])
             if code < self.numbers:
-                margin = self.coding.margins[code]
-                drawn[:, code] = scores.draw(code, generator)
+                features, margin = slice(code, code + 1), self.coding.margins[code]
+                drawn[:, code] = self._scores(inputs, outputs, shortcut, features).draw(generator)[:, 0]
                 # Later columns must see the value as it will be written, rounding and all.
-                seen[:, code] = as_tensor(margin.cells(margin.values(drawn[:, code].numpy())).centre)
+                seen = as_tensor(margin.cells(margin.values(drawn[:, code].numpy())).centre[:, None])
             else:
                 choice = self.coding.choices[code - self.numbers]
-                own = logits[:, choice.features.start - self.numbers : choice.features.stop - self.numbers]
-                level = (own + gumbel(own.shape, generator)).argmax(1)
-                drawn[:, choice.features] = seen[:, choice.features] = one_hot(level, choice.size).float()
+                features = choice.features
+                logits = self._logits(inputs, outputs, shortcut, features)
+                seen = one_hot((logits + gumbel(logits.shape, generator)).argmax(1), choice.size).float()
+                drawn[:, features] = seen
+            inputs[:, self.context :][:, features] = seen
+            sums.addmm_(seen, weights[0][:, self.context :][:, features].T)
         return drawn
 
-    def _distributions(self, inputs: Tensor) -> tuple[LogisticMixture, Tensor]:
-        """Of each score, and the logits of each level. None depends on its own turn's features, or on later ones."""
-        outputs, masks = inputs, (self.get_buffer(f"mask{at}") for at in range(len(self.decoder)))
-        for layer in self.decoder:
-            if isinstance(layer, nn.Linear):
-                outputs = linear(outputs, layer.weight * next(masks), layer.bias)
-            else:
-                outputs = layer(outputs)
-        direct = linear(inputs, self.shortcut.get_parameter("0.weight") * self.get_buffer("shortcut_mask"))
-        of_scores, of_levels = outputs.tensor_split([OUTPUTS * self.numbers], -1)
-        mean = inputs @ self.regression + self.regression_offset + self.residual_sd * direct[..., : self.numbers]
-        logits = self.log_shares - inputs @ self.exclusions + of_levels + LOGIT_GAIN * direct[..., self.numbers :]
-        scores = LogisticMixture.around(mean, self.residual_sd, of_scores.unflatten(-1, (OUTPUTS, self.numbers)))
-        return scores, logits.clamp(-LOGIT_LIMIT, LOGIT_LIMIT)
+    def _masked_weights(self) -> tuple[list[Tensor], Tensor]:
+        """The decoder's and the shortcut's, such that no output depends on its own turn's features or on later ones."""
+        layers = (layer for layer in self.decoder if isinstance(layer, nn.Linear))
+        weights = [layer.weight * self.get_buffer(f"mask{at}") for at, layer in enumerate(layers)]
+        return weights, self.shortcut.get_parameter("0.weight") * self.get_buffer("shortcut_mask")
+
+    def _scores(self, inputs: Tensor, outputs: Tensor, shortcut: Tensor, features: slice) -> LogisticMixture:
+        sd = self.residual_sd[features]
+        slopes = self.regression[:, features] + shortcut[features].T * sd
+        mean = inputs @ slopes + self.regression_offset[features]
+        return LogisticMixture.around(mean, sd, outputs.unflatten(-1, (OUTPUTS, len(sd))))
+
+    def _logits(self, inputs: Tensor, outputs: Tensor, shortcut: Tensor, features: slice) -> Tensor:
+        levels = slice(features.start - self.numbers, features.stop - self.numbers)
+        slopes = LOGIT_GAIN * shortcut[features].T - self.exclusions[:, levels]
+        return (self.log_shares[levels] + inputs @ slopes + outputs).clamp(-LOGIT_LIMIT, LOGIT_LIMIT)
