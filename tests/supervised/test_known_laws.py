@@ -127,6 +127,23 @@ def test_an_overfitted_network_is_still_calibrated():
     assert own["y_input"].between(own["y_lower"], own["y_upper"]).mean() == pytest.approx(0.9, abs=0.05)
 
 
+def test_intervals_from_a_few_dozen_rows_still_cover():
+    def coverage(seed):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.standard_normal((1040, 5))).add_prefix("x")
+        table["y"] = table["x0"] + rng.standard_normal(1040)
+        own = run(fit(table[:40], targets={"y": "normal"}), "predict", table[40:], keep=["y"]).table
+        return own["y_input"].between(own["y_lower"], own["y_upper"]).mean()
+
+    assert np.mean([coverage(seed) for seed in range(4)]) == pytest.approx(0.9, abs=0.07)
+
+
+def test_a_variance_that_follows_the_inputs_does_not_spoil_the_mean():
+    x = np.random.default_rng(0).standard_normal(400)
+    table = pd.DataFrame({"x": x, "y": 2 * x})
+    assert (run(fit(table, targets={"y": "normal"}, ensemble=2), "predict", table).table["y"] - 2 * x).std() < 0.05
+
+
 def test_fixed_and_known_variances_and_a_softplus_mean():
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, 1500)

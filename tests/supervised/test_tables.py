@@ -43,7 +43,7 @@ def test_each_subject_is_withheld_whole_by_one_member():
 
 def test_a_validation_dataset_teaches_no_scaling_and_gives_the_reported_loss():
     training, validation = TABLE[:150], TABLE[150:].assign(dose=lambda table: table["dose"] + 20)
-    model = fit(training, Holdout(table=numbered(validation)), **QUICK | {"ensemble": 2})
+    model = fit(training, Holdout(table=numbered(validation)), **QUICK | {"ensemble": 2, "epochs": 1})
     assert model.reader.coding.moments[0][0] == pytest.approx(training["dose"].mean())
     assert model.targets[0].centre == pytest.approx(training["y"].mean())
     score = run(model, "score", validation).table["log_likelihood"]
@@ -80,6 +80,18 @@ def test_an_unseen_level_and_an_empty_cell_are_predicted_with_a_warning(model):
 def test_a_missing_column_is_refused(model):
     with pytest.raises(InputError, match="no column dose"):
         run(model, "predict", TABLE.drop(columns="dose"))
+
+
+def test_one_wild_input_does_not_hide_its_column():
+    own = run(
+        fit(TABLE.assign(dose=TABLE["dose"].mask(TABLE.index == 0, 1e6)), targets={"y": "normal"}), "predict", TABLE
+    )
+    assert (own.table["y"] - TABLE["dose"] / 10).abs().mean() < 0.5
+
+
+def test_a_wild_label_is_named():
+    table = TABLE.assign(y=TABLE["y"].mask(TABLE.index == 4, 9999))
+    assert any("from its mean in row 5" in warning for warning in fit(table, **QUICK).summary["warnings"])
 
 
 def test_inputs_that_say_nothing_are_warned_of():

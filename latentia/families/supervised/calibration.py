@@ -13,6 +13,25 @@ LOG_GAIN_SD = 0.3
 SHIFT_SD = 0.3
 
 
+class FairOutputs:
+    """Outputs for each half of the withheld rows, from the epoch that was best for the other half.
+
+    The epoch that is best for all of them flatters them, and in a small table would make intervals far too narrow.
+    """
+
+    def __init__(self, rows: int, width: int, device: torch.device) -> None:
+        self.outputs = torch.zeros(rows, width, device=device)
+        self.best = torch.full((2,), torch.inf, device=device)
+
+    def offer(self, outputs: Tensor, losses: Tensor) -> None:
+        totals = torch.stack([half.sum() for half in losses.tensor_split(2)])
+        for kept, offered, is_better in zip(
+            self.outputs.tensor_split(2), outputs.tensor_split(2), (totals < self.best).flip(0), strict=True
+        ):
+            kept.copy_(torch.where(is_better, offered, kept))
+        self.best = torch.minimum(self.best, totals)
+
+
 def calibrate(likelihood: Likelihood, outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """The `gain` and `shift` for which `gain * outputs + shift` is likeliest. Means stay as they are."""
     stride = 1 + len(outputs) // MOST_ROWS

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from latentia.families.specs.supervised import SupervisedSpec
-from latentia.families.supervised.calibration import calibrate
+from latentia.families.supervised.calibration import FairOutputs, calibrate
 from latentia.families.supervised.defaults import architecture_for, schedule_for
 from latentia.families.supervised.likelihood import Likelihood
 from latentia.families.supervised.network import Architecture, Member, in_batches
@@ -45,11 +45,13 @@ class Trainer:
         changes: tuple[str, ...],
         withheld: Positions,
         **labels: Any,
-    ) -> tuple[Member, History]:
+    ) -> tuple[Member, History, Tensor]:
+        """A trained network, its history, and fair outputs for the withheld rows."""
         trained = np.delete(np.arange(len(self.labels)), withheld)
         rows, (validation, answers) = torch.from_numpy(trained).to(self.generator.device), self.rows(withheld)
         member = Member(architecture, self.reader, self.likelihood.width, self.generator)
-        member.start_at(*self.likelihood.start(self.study.labels[self.study.training]), self.likelihood.known())
+        member.start_at(self.likelihood, self.study.labels[self.study.training], schedule.optimizer)
+        fair = FairOutputs(len(withheld), self.likelihood.width, self.generator.device)
 
         def loss(batch: Tensor) -> Tensor:
             chosen = rows[batch]
@@ -57,11 +59,14 @@ class Trainer:
             return -self.likelihood.log_density(outputs, self.labels[chosen]).mean()
 
         def validate() -> Tensor:
-            return self.losses(member, validation, answers).mean()
+            outputs = in_batches(member, validation, self.runtime)
+            losses = -self.likelihood.log_density(outputs, answers)
+            fair.offer(outputs, losses)
+            return losses.mean()
 
         objectives = [Objective(member, loss)]
         history = train(objectives, len(rows), schedule, self.generator, self.runtime, validate=validate, labels=labels)
-        return member.requires_grad_(False), history
+        return member.requires_grad_(False), history, fair.outputs
 
     def rows(self, positions: Positions) -> tuple[Inputs, Tensor]:
         chosen = torch.from_numpy(positions).to(self.generator.device)
@@ -74,7 +79,7 @@ class Trainer:
         """Whether a network that has seen no mirror images does worse on them, as it would for digits or sides."""
         brief = replace(schedule, epochs=max(round(PILOT_SHARE * schedule.epochs), 1))
         unflipped, withheld = tuple(kind for kind in changes if kind != "flip"), self.study.withheld[0]
-        pilot, _ = self.member(architecture, brief, unflipped, withheld, stage="trying mirror images")
+        pilot, *_ = self.member(architecture, brief, unflipped, withheld, stage="trying mirror images")
         inputs, labels = self.rows(withheld)
         mirrored = Inputs(inputs.features, [pixels.flip(3) for pixels in inputs.pictures])
         harm = self.losses(pilot, mirrored, labels) - self.losses(pilot, inputs, labels)
@@ -111,10 +116,10 @@ def fit_ensemble(
     members, histories = [], []
     totals, counts = torch.zeros(len(labels), trainer.likelihood.width), torch.zeros(len(labels), 1)
     for number, withheld in enumerate(study.withheld, 1):
-        member, history = trainer.member(
+        member, history, fair = trainer.member(
             architecture, schedule, changes, withheld, member=number, members=len(study.withheld)
         )
-        totals[withheld] += in_batches(member, trainer.rows(withheld)[0], runtime).cpu()
+        totals[withheld] += fair.cpu()
         counts[withheld] += 1
         members.append(member.cpu())
         histories.append(history)

@@ -15,9 +15,10 @@ from latentia.features.column import Floats
 from latentia.networks.arithmetic import TENSORS
 
 NORMAL, BERNOULLI, CATEGORICAL = Normal(), Bernoulli(), Categorical()
-LOG_SD_RANGE = (-9.0, 9.0)
+LEAST_LOG_SD = -9.0
 # Keeps the correlation matrix of targets that are copies of each other invertible in float32.
 RIDGE = 1e-4
+MOST_PULL = 1e3
 
 
 class Likelihood:
@@ -57,6 +58,11 @@ class Likelihood:
         if self.numeric:
             seen = filled[:, self.numeric_at]
             residuals, variances = labels[:, self.numeric_at] - self._means(means), self._variances(log_sds)
+            if residuals.requires_grad:
+                # Same loss, but every row pulls its mean as if all had the batch's variance. Otherwise the rows that
+                # are fitted worst are given a wide variance, lose their pull, and are never fitted.
+                weights = (variances / variances.log().mean(dim=0).exp()).detach().clamp(max=MOST_PULL)
+                residuals = residuals.detach().lerp(residuals, weights)
             if self.correlated > 1:
                 residuals, variances = self._conditioned(residuals, variances, factors, seen)
             terms.append(NORMAL.log_density(TENSORS, residuals, (0.0, variances)) * seen)
@@ -126,7 +132,7 @@ class Likelihood:
         return outputs if self.softplus is None else torch.where(self.softplus, functional.softplus(outputs), outputs)
 
     def _variances(self, log_sds: Tensor) -> Tensor:
-        return (2 * log_sds.clamp(*LOG_SD_RANGE)).exp()
+        return (2 * log_sds.clamp(min=LEAST_LOG_SD)).exp()
 
     def _correlations(self, factors: Tensor) -> Tensor:
         identity = torch.eye(self.correlated, dtype=factors.dtype, device=factors.device)

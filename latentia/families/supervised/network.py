@@ -6,11 +6,17 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from latentia.families.supervised.likelihood import Likelihood
 from latentia.families.supervised.reader import Inputs, Reader
+from latentia.features.column import Floats
 from latentia.networks.layers import dense, picture_detector
 from latentia.runtime import Runtime
 
 NUMBERS_AT_ONCE = 500_000
+# Variances follow the inputs more slowly than means do, since they are quicker to overfit.
+SPREAD_GAIN = 0.25
+# Under Adam a lone number moves by the learning rate at each step, too slowly to keep up with a whole layer.
+LEVEL_PACE = {"adam": 10, "sgd": 1}
 
 
 @dataclass(frozen=True)
@@ -48,13 +54,15 @@ class Member(nn.Module):
         for name in ("gain", "offset", "pace"):
             self.register_buffer(name, torch.zeros(outputs, device=generator.device))
 
-    def start_at(self, outputs: Tensor, varies: Tensor, known: Tensor) -> None:
+    def start_at(self, likelihood: Likelihood, labels: Floats, optimizer: str) -> None:
         """Begin as the model that ignores its inputs."""
+        outputs, varies = likelihood.start(labels)
+        is_spread = torch.zeros_like(varies)
+        is_spread[likelihood.blocks[1]] = True
         nn.init.zeros_(self.head.get_parameter("weight"))
         self.offset.copy_(outputs)
-        self.gain.copy_(varies)
-        # A lone number moves by the learning rate at each step, too slowly to keep up with a whole layer.
-        self.pace.copy_(10 * (~varies & ~known))
+        self.gain.copy_(varies * torch.where(is_spread, SPREAD_GAIN, 1.0))
+        self.pace.copy_(LEVEL_PACE[optimizer] * (is_spread & ~likelihood.known()))
 
     def rescale(self, gain: Tensor, shift: Tensor) -> None:
         self.gain.mul_(gain)

@@ -17,13 +17,14 @@ from latentia.features.column import Floats
 from latentia.features.selection import require_rows
 from latentia.inference.splits import Positions, related_rows, subject_column, withhold_folds, withhold_share
 from latentia.tables.columns import find_column, require_column
-from latentia.tables.notes import counted
+from latentia.tables.notes import counted, listed_rows
 
 if TYPE_CHECKING:
     from latentia.families.supervised.molecules import Molecules
 
 SHARE = 0.1
 LEAST_FOLDS = 5
+WILD = 10  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Study:
         targets = learn_targets(spec, frame)
         members = spec.ensemble or ensemble_size(sources, len(frame))
         _note_test_rows(frame, warnings)
+        _note_wild_labels(targets, frame, warnings)
 
         if holdout.table is not None:
             given = _validation_rows(holdout.table, sources, targets, warnings)
@@ -120,6 +122,17 @@ def _note_test_rows(frame: pd.DataFrame, warnings: list[str]) -> None:
             f'The fit uses {counted(count, "row")} whose {name} is "test". To keep them for `assess`, '
             f'set `where` to {name} != "test".'
         )
+
+
+def _note_wild_labels(targets: list[TargetCoding], frame: pd.DataFrame, warnings: list[str]) -> None:
+    for target in targets:
+        labels = target.labels(frame)
+        if target.is_numeric and (is_wild := np.abs(labels - np.nanmean(labels)) > WILD).any():
+            warnings.append(
+                f"Column {target.name} is over {WILD} standard deviations from its mean in "
+                f"{listed_rows(frame.index[is_wild].tolist())}, which sways the whole fit. Correct any mistake, or "
+                "make a skewed target lognormal."
+            )
 
 
 def _note_shared_subjects(frame: pd.DataFrame, validation: pd.DataFrame, by: str | None, warnings: list[str]) -> None:
