@@ -19,7 +19,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
-from benchmarks.serving import fresh_service, timed_fit, upload
+from benchmarks.serving import SETTLING_SECONDS, fresh_service, timed_fit, upload
 from latentia.families import family
 from latentia.families.specs import Spec
 from latentia.runtime import Runtime
@@ -108,6 +108,10 @@ def over_http(tables: dict[str, pd.DataFrame], repeats: int) -> list[float]:
         for name, table in tables.items():
             table.to_parquet(file := io.BytesIO())
             datasets[name] = upload(api, file.getvalue())
+        # The service loads torch in the background after the first such upload.
+        for case in CASES:
+            timed_fit(api, datasets[case.table], case.spec)
+        time.sleep(SETTLING_SECONDS)
         return [min(timed_fit(api, datasets[case.table], case.spec)[1] for _ in range(repeats)) for case in CASES]
 
 

@@ -20,9 +20,9 @@ def table(values):
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 
 
-def fit(name, values, seed=1, holdout=None, **fields):
+def fit(name, values, seed=1, holdout=None, threads=1, **fields):
     spec = TypeAdapter(Spec).validate_python({"family": name, **fields})
-    artifact = family(name).fit(spec, table(values), seed, Runtime(), holdout).to_artifact()
+    artifact = family(name).fit(spec, table(values), seed, Runtime(threads=threads), holdout).to_artifact()
     state = json.loads(json.dumps(artifact.state, allow_nan=False))
     arrays = safetensors.numpy.load(safetensors.numpy.save(artifact.arrays))
     return family(name).from_artifact(spec, Artifact(state, arrays))

@@ -130,6 +130,13 @@ def test_units_change_no_cluster(exponents, offset):
     assert gap == pytest.approx(200 * np.log(factors).sum(), abs=1e-4)
 
 
+def test_threads_change_no_digit():
+    values = with_gaps(clusters(60_000)[0], 0.05)
+    alone, shared = (fit("gmm", values, components=3, threads=threads) for threads in (1, 3))
+    assert alone.summary == shared.summary
+    assert run(shared, "score", values)["log_likelihood"].sum() == pytest.approx(shared.summary["log_likelihood"])
+
+
 def test_long_parallel_clusters_are_found():
     rng = np.random.default_rng(0)
     truth, along = rng.integers(2, size=600), rng.normal(0, 10, 600)

@@ -80,7 +80,8 @@ class GaussianModel(Model):
 
     @classmethod
     def fit(cls, spec: Any, data: pd.DataFrame, seed: int, runtime: Runtime, holdout: Holdout | None = None) -> Self:
-        torch.set_num_threads(runtime.threads)
+        # torch's own threads meet after each small step, which is many times slower when the cores are busy.
+        torch.set_num_threads(1)
         layout, rows, withheld, warnings = cls._prepare(spec, data, holdout, seed)
         rng = np.random.default_rng(seed)
         estimate = cls.estimate(spec, layout, rows, rng, runtime)

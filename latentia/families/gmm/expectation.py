@@ -1,5 +1,6 @@
 """The E step: one pass over the rows gives the likelihood, and each component's expected sums."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +12,7 @@ from latentia.families.gmm.normals import Block, Normals, blocks_of
 from latentia.runtime import Runtime
 
 TERMS_AT_ONCE = 500_000
+SHARD_ROWS = 25_000
 # Below this, products of shares become subnormal, which processors handle slowly.
 LEAST_LOG_SHARE = -200.0
 
@@ -30,6 +32,16 @@ class Sums:
         rows, distinct_rows, first, second = (like.new_zeros(like.shape) for like in shapes)
         levels = [shares.new_zeros(len(shares), shares.shape[1] + 1) for shares in mixture.levels]
         return cls(0.0, rows, distinct_rows, first, second, levels)
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(
+            self.log_likelihood + other.log_likelihood,
+            self.rows + other.rows,
+            self.distinct_rows + other.distinct_rows,
+            self.first + other.first,
+            self.second + other.second,
+            [ours + theirs for ours, theirs in zip(self.levels, other.levels, strict=True)],
+        )
 
     def share_out(self, log_joint: Tensor, codes: Tensor, novelty: Tensor) -> Tensor:
         """Counts a block of rows in, and returns each component's share of each."""
@@ -107,11 +119,11 @@ class Quadratics:
         return form[:, self.left, self.right] * self.multiples
 
 
-class Expectation:
+class Shard:
     """`novelty` is 1 for each row, and less for one that has empty cells or many copies."""
 
     def __init__(self, rows: Rows, novelty: Tensor, components: int, is_full: bool, runtime: Runtime) -> None:
-        self.rows, self.runtime = len(rows), runtime
+        self.runtime = runtime
         # Writing out the products pays only if there are enough components to use them.
         is_quick = ~rows.numbers.isnan().any(1) & (not is_full or rows.numbers.shape[1] <= 16 * components)
         quick = slice(None) if is_quick.all() else is_quick
@@ -127,6 +139,21 @@ class Expectation:
             self.runtime.raise_if_cancelled()
             _add_block(sums, mixture, block, novelty)
         return sums
+
+
+class Expectation:
+    """Threads take whole shards, whose sums are added in order, so the number of threads changes no digit."""
+
+    def __init__(self, rows: Rows, novelty: Tensor, components: int, is_full: bool, runtime: Runtime) -> None:
+        self.rows, self.threads = len(rows), runtime.threads
+        parts = [slice(start, start + SHARD_ROWS) for start in range(0, len(rows), SHARD_ROWS)]
+        self.shards = [Shard(rows[part], novelty[part], components, is_full, runtime) for part in parts]
+
+    def __call__(self, mixture: Mixture) -> Sums:
+        if len(self.shards) == 1:
+            return self.shards[0](mixture)
+        with ThreadPoolExecutor(self.threads) as pool:
+            return sum(pool.map(lambda shard: shard(mixture), self.shards), Sums.zero(mixture))
 
 
 def _add_block(sums: Sums, mixture: Mixture, block: Block, novelty: Tensor) -> None:

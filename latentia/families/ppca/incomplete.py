@@ -33,14 +33,21 @@ class IncompleteFitter:
         self.mean_square_gaps = float(numbers.isnan().sum(1).double().square().mean())
 
     def fit(self, size: int) -> Fit:
+        starts = [self.starter.isotropic(size).density]
+        if self.shape is None:
+            # With a noise for each column, the likelihood has several peaks.
+            starts += [self.starter.fit(size).density]
+        return max(map(self._climb, starts), key=lambda fit: fit.log_likelihood)
+
+    def _climb(self, factors: Factors) -> Fit:
         """Two steps of EM, then a leap along them (SQUAREM), which is kept if it is no worse."""
-        factors, before, steps, longest = self.starter.isotropic(size).density, -inf, 0, 2.0
+        before, steps, longest = -inf, 0, 2.0
         reached, once = self._step(factors)
         while True:
             converged = abs(reached - before) < self.spec.tolerance * len(self.numbers)
             if converged or steps >= self.spec.max_iterations:
                 return Fit(factors, reached, steps, converged)
-            self.runtime.report(stage="EM", latent_dim=size, iteration=steps + 1)
+            self.runtime.report(stage="EM", latent_dim=factors.size, iteration=steps + 1)
             before, (plain, twice) = reached, self._step(once)
             leap, length = self._leap(factors, once, twice, longest)
             leapt, after = self._step(leap)
