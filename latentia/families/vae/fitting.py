@@ -76,10 +76,16 @@ def _defaults(spec: VaeSpec, material: Material) -> tuple[Architecture, Schedule
     if isinstance(material.coding, TableCoding):
         variances = material.coding.copula.given(material.conditions.width).variances
         latents = int(np.clip((variances > 1.25 * SKETCH_VARIANCE).sum(), min(2, len(variances)), MOST_CHOSEN_LATENTS))
-        sizes = Architecture.of(spec, material, latent_dim=latents, hidden=[192, 192], activation="silu", dropout=0.15)
+        # Sharp corners fit exact relations best, once there are rows enough to place them.
+        activation = "relu" if rows > 2000 else "silu"
+        sizes = Architecture.of(
+            spec, material, latent_dim=latents, hidden=[192, 192], activation=activation, dropout=0.15
+        )
         batch_size = spec.batch_size or int(np.clip(rows // 10, 32, 256 if rows < 100_000 else 1024))
         epochs = material.epochs_for(2000, batch_size, 10, 200)
-        return sizes, Schedule(epochs, batch_size, 1e-2, patience=50, weight_decay=0.05, anneal=True, averaging=50)
+        # Adam moves every weight alike, so a step that suits a narrow table would undo a wide one's start.
+        rate = 1e-2 * min(1, 20 / max(len(material.coding.margins), 1))
+        return sizes, Schedule(epochs, batch_size, rate, patience=50, weight_decay=0.05, anneal=True, averaging=50)
     sizes = Architecture.of(spec, material, latent_dim=24, hidden=[128], activation="silu", dropout=0.0)
     batch_size = spec.batch_size or 32
     epochs = material.epochs_for(1500, batch_size, 10, 200)

@@ -115,11 +115,9 @@ class TableAutoencoder(Autoencoder):
     def log_likelihood(self, cases: Cases, latents: Tensor) -> Tensor:
         outputs = inputs = joined(cases.conditions, latents, cases.features)
         weights, shortcut = self._masked_weights()
-        for layer in self.decoder:
-            if isinstance(layer, nn.Linear):
-                outputs = linear(outputs, weights.pop(0), layer.bias)
-            else:
-                outputs = layer(outputs)
+        masked = iter(weights)
+        for part in self.decoder:
+            outputs = linear(outputs, next(masked), part.bias) if isinstance(part, nn.Linear) else part(outputs)
         for_scores, for_levels = outputs.tensor_split([OUTPUTS * self.numbers], -1)
         scores = self._scores(inputs, for_scores, shortcut, slice(0, self.numbers))
         logits = self._logits(inputs, for_levels, shortcut, slice(self.numbers, self.coding.width))
