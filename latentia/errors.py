@@ -30,6 +30,7 @@ class DataError(InputError):
     def __init__(self, message: str, row: int | None = None, column: str | None = None) -> None:
         place = ", ".join(f"{kind} {at}" for kind, at in (("row", row), ("column", column)) if at is not None)
         super().__init__(f"Data {place}: {message}" if place else message)
+        self.reason = message
         self.row = row
         self.column = column
 

@@ -37,11 +37,13 @@ def visual_predictive_check(
     bins: int | list[float] | None,
     typical: Floats | None = None,
     limit: Floats | None = None,
+    is_indicator: NDArray[np.bool_] | None = None,
 ) -> pd.DataFrame:
     """One row for each stratum, bin and quantile.
 
     `simulated` yields blocks [replicates, samples] of values that are not yet censored. An observation is -inf or inf
     where it is censored, and NaN where the sample is to be left out. `typical` turns on prediction correction.
+    A stratum of indicators has one row for each bin, with no `quantile`, which holds their mean.
     """
     if clash := RESERVED_NAMES.intersection(strata.columns):
         raise InputError(f"The check has a column {min(clash)} of its own. Rename that column to stratify by it.")
@@ -49,17 +51,18 @@ def visual_predictive_check(
     stratum_bins = _bin_strata(np.asarray(x), ~np.isnan(observed), strata, bins)
     all_bins = [one for stratum in stratum_bins for one in stratum]
     factor = np.ones(len(observed)) if typical is None else _correction(typical, stratum_bins)
+    averaged = [is_indicator is not None and bool(is_indicator[one.samples[0]]) for one in all_bins]
     limits = np.full(len(observed), np.nan) if limit is None else limit
     is_below = (observed == -np.inf) | (observed < limits)
 
     # A quantile is known if it is the same wherever the censored values lie, from -inf up to their limits.
     extremes = np.where(is_below, [np.full(len(observed), -np.inf), np.fmax(limits, -np.inf)], observed)
-    lowest, highest = _bin_quantiles(extremes, factor, all_bins, levels)
+    lowest, highest = _bin_quantiles(extremes, factor, all_bins, levels, averaged)
     seen = np.where((lowest == highest) & np.isfinite(lowest), lowest, np.nan).ravel()
 
     replicate_quantiles, replicate_shares = [], []
     for block in _checked(simulated, all_bins, len(levels)):
-        replicate_quantiles.append(_bin_quantiles(block, factor, all_bins, levels).reshape(len(block), -1))
+        replicate_quantiles.append(_bin_quantiles(block, factor, all_bins, levels, averaged).reshape(len(block), -1))
         if limit is not None:
             replicate_shares.append(_bin_shares(block < limit, all_bins))
     lower, median, upper = _interval(replicate_quantiles)
@@ -82,7 +85,9 @@ def visual_predictive_check(
         shares = [_bin_shares(is_below[None], all_bins)[0], *_interval(replicate_shares)]
         for name, share in zip(("observed", "lower", "median", "upper"), shares, strict=True):
             columns[f"below_{name}"] = np.repeat(np.where(has_limit, share, np.nan), len(levels))
-    return pd.DataFrame(columns)
+    table, is_mean = pd.DataFrame(columns), np.repeat(averaged, len(levels))
+    table = table[~is_mean | (table["quantile"] == levels[0]).to_numpy()]
+    return table.assign(quantile=table["quantile"].mask(is_mean[table.index])).reset_index(drop=True)
 
 
 def _bin_strata(
@@ -175,10 +180,13 @@ def _sorted_quantiles(ordered: Floats, levels: Floats) -> Floats:
         return np.where(np.isinf(left) | (left == right), left, left + (position % 1) * (right - left))
 
 
-def _bin_quantiles(block: Floats, factor: Floats, bins: list[Bin], levels: Floats) -> Floats:
+def _bin_quantiles(block: Floats, factor: Floats, bins: list[Bin], levels: Floats, averaged: list[bool]) -> Floats:
     """[replicates, samples] to [replicates, bins, quantiles]."""
     found = np.empty((len(block), len(bins), len(levels)))
     for at, one in enumerate(bins):
+        if averaged[at]:
+            found[:, at] = block.take(one.samples, axis=1).mean(axis=1, keepdims=True)
+            continue
         values = block.take(one.samples, axis=1) * factor[one.samples]
         values.sort(axis=1)
         found[:, at] = _sorted_quantiles(values, levels)

@@ -91,13 +91,14 @@ def _band_mark(is_curve: bool) -> Spec:
 
 
 def _quantile_layers(rows: pd.DataFrame, is_curve: bool, y_title: str) -> list[Spec]:
-    is_median = rows["quantile"] == 0.5
+    is_share = rows["quantile"].isna().all()
+    is_median, middle = (rows["quantile"] == 0.5) | is_share, "share" if is_share else "median"
     outer = ", ".join(f"{100 * level:g}%" for level in rows["quantile"][~is_median].unique())
     outer = f"{outer} quantiles" if len(outer) < 20 else "other quantiles"
     data = inline(
         rows[["x", "quantile", "observed", "lower", "median", "upper", "outside"]].assign(
-            band=np.where(is_median, "Simulated median (95% interval)", f"Simulated {outer}"),
-            line=np.where(is_median, "Observed median", f"Observed {outer}"),
+            band=np.where(is_median, f"Simulated {middle} (95% interval)", f"Simulated {outer}"),
+            line=np.where(is_median, f"Observed {middle}", f"Observed {outer}"),
         )
     )
     kinds = [kind for kind, is_shown in enumerate([is_median.any(), not is_median.all()]) if is_shown]
@@ -105,8 +106,8 @@ def _quantile_layers(rows: pd.DataFrame, is_curve: bool, y_title: str) -> list[S
     def scale(domain: list[str], looks: list[Any]) -> Spec:
         return {"domain": [domain[kind] for kind in kinds], "range": [looks[kind] for kind in kinds]}
 
-    bands = scale(["Simulated median (95% interval)", f"Simulated {outer}"], [MEDIAN_BAND, OUTER_BAND])
-    lines = scale(["Observed median", f"Observed {outer}"], [[1, 0], [5, 3]])
+    bands = scale([f"Simulated {middle} (95% interval)", f"Simulated {outer}"], [MEDIAN_BAND, OUTER_BAND])
+    lines = scale([f"Observed {middle}", f"Observed {outer}"], [[1, 0], [5, 3]])
     each = {"detail": {"field": "quantile", "type": "ordinal"}}
     stacked = {"direction": "vertical"}
     band_legend = stacked | {"symbolType": "square", "symbolSize": 170, "symbolOpacity": 0.45}

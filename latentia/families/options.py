@@ -4,12 +4,14 @@ import secrets
 from functools import cached_property
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from latentia.families.specs import Strict
 from latentia.families.trial_options import Covariates, Metrics, Regimen
 
 Seed = Annotated[int, Field(ge=0, lt=2**63, description="The same request and seed give the same result.")]
+# One name may stand for a list of one.
+Names = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -28,14 +30,14 @@ class Options(Strict):
 
 
 class RowOptions(Options):
-    keep: list[str] = Field(default=[], description="Input columns to copy to the result.")
+    keep: Names = Field(default=[], description="Input columns to copy to the result.")
 
 
 class SimulateOptions(RowOptions):
     n: int | None = Field(default=None, ge=1, description="How many new rows or subjects to make.")
     replicates: int = Field(default=1, ge=1, description="How many times the design is simulated.")
     latents: dict[str, float] | None = Field(default=None, description="Latents to fix; the others are drawn.")
-    outputs: list[str] = Field(default=[], description="Model variables to add to the result.")
+    outputs: Names = Field(default=[], description="Model variables to add to the result.")
     regimens: dict[str, Regimen] = Field(default={}, max_length=100, description="For `n` new subjects, by name.")
     times: list[float] = Field(default=[], max_length=100_000, description="When the new subjects are sampled.")
     covariates: Covariates | None = Field(default=None, description="Of the new subjects.")
@@ -61,7 +63,7 @@ class EncodeOptions(RowOptions):
 class PredictOptions(RowOptions):
     given: str | None = Field(default=None, description="The samples that inform the latents, as `TIME <= 24`.")
     interval: Share | None = Field(default=None, description="Adds limits that hold this share, such as 0.9.")
-    outputs: list[str] = Field(default=[], description="Model variables to add to the result.")
+    outputs: Names = Field(default=[], description="Model variables to add to the result.")
 
 
 class ScoreOptions(RowOptions):
@@ -78,12 +80,12 @@ class VpcOptions(Options):
     bins: Annotated[int, Field(ge=1, le=200)] | Annotated[list[float], Field(min_length=2, max_length=201)] | None = (
         Field(default=None, description="A number of bins, or their edges.")
     )
-    stratify: list[str] = Field(default=[], max_length=3, description="Columns that split the check into panels.")
+    stratify: Names = Field(default=[], max_length=3, description="Columns that split the check into panels.")
     prediction_corrected: bool = False
 
 
 class IndividualFitsOptions(Options):
-    subjects: list[str] = Field(default=[], max_length=36, description="IDs; by default, the first 12.")
+    subjects: Names = Field(default=[], max_length=36, description="IDs; by default, the first 12.")
 
 
 class NpdeOptions(Options):
@@ -91,7 +93,7 @@ class NpdeOptions(Options):
 
 
 class CovariateEffectsOptions(Options):
-    covariates: list[str] = Field(
+    covariates: Names = Field(
         default=[], max_length=20, description="Columns; by default, those that are constant within each subject."
     )
 

@@ -10,7 +10,9 @@ Positive = Annotated[float, Field(gt=0)]
 
 
 class Dose(Strict):
-    amount: Positive | str = Field(description="A number, or an expression of covariates such as `5 * WT`.")
+    amount: Annotated[float, Field(ge=0)] | str = Field(
+        description="A number, 0 for a placebo, or an expression of covariates such as `5 * WT`."
+    )
     time: float = Field(default=0, ge=0)
     interval: Positive | None = Field(default=None, description="Between repeats, and at steady state.")
     count: int = Field(default=1, ge=1, le=100_000, description="How many times it is given.")
@@ -23,8 +25,10 @@ class Dose(Strict):
     def refuse_contradictions(self) -> Self:
         if self.rate and self.duration:
             raise ValueError("Give `rate` or `duration`, not both")
-        if (self.count > 1 or self.steady_state) != bool(self.interval):
-            raise ValueError("`interval` goes with a `count` above 1 or with `steady_state`. Give both or neither")
+        if (self.count > 1 or self.steady_state) and not self.interval:
+            raise ValueError("Repeats and steady state need an `interval`")
+        if self.interval and not (self.steady_state or "count" in self.model_fields_set):
+            raise ValueError("Say how long `interval` goes on, with `count` or `steady_state`")
         return self
 
 
@@ -53,6 +57,6 @@ class Metrics(Strict):
 
     @model_validator(mode="after")
     def refuse_empty_window(self) -> Self:
-        if self.window[0] >= self.window[1]:
-            raise ValueError("`window` must end after it starts")
+        if self.window[1] - self.window[0] <= 1e-6 * abs(self.window[1]):
+            raise ValueError("`window` must end well after it starts")
         return self

@@ -19,6 +19,7 @@ from latentia.solver.solution import Solution, read_baselines
 
 THIRD_DERIVATIVE_STEP = 1e-3  # in posterior standard deviations
 LEAST_CURVATURE = 0.25
+KINK_SLOPE = 0.03
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Focei:
         self._sums_width = sums.shape[1]
         self._prior_pull = (latents[:, None] @ population.precision)[:, 0]
         self.joint_loss = sums[:, 0] + (self._prior_pull * latents).sum(axis=1) / 2
+        self._slope = sums[:, 1 : 1 + size] + self._prior_pull
         self.information = np.empty((len(sums), size, size))
         self.information[:, *self._triangle] = self.information[:, *self._triangle[::-1]] = sums[:, 1 + size :]
         self.information += population.precision
@@ -60,6 +62,11 @@ class Focei:
     def root(self) -> Floats:
         """R such that R' R is the covariance of the approximation."""
         return self._information_root
+
+    @cached_property
+    def is_at_kink(self) -> Any:
+        """As when a lag ends exactly at a sample: no step gains anything, though the slope is not zero."""
+        return np.linalg.norm(self._information_root @ self._slope[..., None], axis=(1, 2)) > KINK_SLOPE
 
     @cached_property
     def correction(self) -> Floats:

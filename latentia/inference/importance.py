@@ -146,6 +146,8 @@ def _log_prior(population: Population, latents: Floats) -> Floats:
 class SampledEvaluation:
     """Stands in for an `Evaluation`, at an `offset` from where the draws were made."""
 
+    has_kinks = False  # the average over draws smooths them
+
     def __init__(self, sampler: Sampler, position: Position, offset: Floats) -> None:
         self.sampler, self.position, self.offset = sampler, position, offset
         self.is_settled = sampler.evaluation.is_settled

@@ -52,6 +52,9 @@ class Shard:
         if not size:
             return part
         signs = hadamard(1 << (size - 1).bit_length())[: min(size, OTHER_DIRECTIONS), :size]
+        if self.batch.code.system.events_move:
+            # A moving event makes a mode between each two samples.
+            signs = np.vstack([signs, 0.5 * signs, np.eye(size)[self.batch.code.system.clock_tangents - 1]])
         starts = OTHER_DISTANCE * np.vstack([np.zeros(size), signs, -signs]) @ known.population.factor.T
         again = np.tile(self.batch.everyone, len(starts))
         batch = Batch(self.batch.design, self.batch.subjects[again], self.batch.runtime, with_tangents=True)
@@ -91,6 +94,10 @@ class Evaluation:
     def of_runs(self, field: str) -> Any:
         """A field of the approximations, for each subject in each cluster."""
         return np.concatenate([getattr(part.approximation, field) for part in self.parts])
+
+    @cached_property
+    def has_kinks(self) -> bool:
+        return bool((self.of_runs("is_at_kink") & (self.weights.ravel() > 0.01)).any())
 
     @cached_property
     def plain_losses(self) -> Floats:

@@ -39,10 +39,11 @@ def minimise(current: Iterate, on_step: Callable[[Iterate], None], hessian: Floa
         is_flat = -current.gradient @ _newton_step(current, curvature) < CONVERGED_GAIN
         if not has_ended or not (is_flat or before - current.loss < ROUGH_GAIN / 2):
             continue
-        directions = _downhill_bends(current) if is_flat else _probes(current)
+        is_rough = not is_flat or current.evaluation.has_kinks or _is_indefinite(current.hessian)
+        directions = _downhill_bends(current) + (_probes(current) if is_rough else [])
         better = min((current.moved(shift) for shift in directions), key=lambda trial: trial.loss, default=current)
         if not (current.loss - better.loss > ROUGH_GAIN / 2 and np.isfinite(better.gradient).all()):
-            return Optimum(current, converged=True, is_rough=not is_flat)
+            return Optimum(current, converged=True, is_rough=is_rough)
         current, curvature = better, None
     return Optimum(current, converged=False)
 
@@ -122,6 +123,12 @@ def _downhill_bends(current: Iterate) -> list[Floats]:
         unit = direction / np.abs(direction / current.space.units(current.coordinates)).max()
         shifts += [length * unit * (-1 if current.gradient @ unit > 0 else 1) for length in (0.1, 0.5, 2, 4, 8)]
     return shifts
+
+
+def _is_indefinite(hessian: Floats) -> bool:
+    """Strongly, though no step downhill was found: the differences straddled a kink."""
+    scale = np.sqrt(np.maximum(np.abs(np.diag(hessian)), 1.0))
+    return bool(np.linalg.eigvalsh(hessian / np.outer(scale, scale))[0] < -0.1)
 
 
 def _probes(current: Iterate) -> list[Floats]:

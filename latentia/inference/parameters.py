@@ -138,6 +138,8 @@ class Space:
         self.names = [parameter.name for parameter in self._free] + [name for _, name, _, _ in self._cells]
         bounded = [math.isfinite(parameter.lower) or math.isfinite(parameter.upper) for parameter in self._free]
         self.is_bounded = np.array(bounded + [row == column for _, _, row, column in self._cells], bool)
+        two_sided = [math.isfinite(parameter.upper - parameter.lower) for parameter in self._free]
+        self.is_log = self.is_bounded & ~np.array(two_sided + [False] * len(self._cells), bool)
         self.start = np.array(
             [_unbound(parameter, start[parameter.name]) for parameter in self._free]
             + [

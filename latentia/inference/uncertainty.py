@@ -12,6 +12,7 @@ from latentia.solver.lanes import Floats
 BOUND_ERROR = 10.0
 SINGULAR_HESSIAN, SINGULAR_SCORES = 1e-5, 1e-9
 LOADING = 0.1
+COLLAPSED = 0.01
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Uncertainty:
     method: str
     on_bound: Any
     unidentifiable: Any
+    unsupported: Any  # where the sandwich would collapse
 
     @property
     def errors(self) -> Floats:
@@ -63,11 +65,16 @@ def estimate_uncertainty(optimum: Iterate, *, is_rough: bool) -> Uncertainty:
     unidentifiable[free] = np.linalg.norm(null, axis=1) > LOADING
 
     kept = slice(null.shape[1], None)
-    inverse = (vectors[:, kept] / values[kept]) @ vectors[:, kept].T
-    jacobian = optimum.position.d_values[free] / scale[:, None]
-    covariance = jacobian.T @ (inverse @ spread @ inverse if has_enough else inverse) @ jacobian
+    whitened = vectors[:, kept] / np.sqrt(values[kept])
+    ratios, axes = np.linalg.eigh(whitened.T @ spread @ whitened)
+    loadings = (optimum.position.d_values[free] / scale[:, None]).T @ whitened @ axes
+    # The scores vanish along a direction that one subject decides, or that separates the outcomes, and the sandwich
+    # would call that certainty. Chance alone leaves the ratio above the edge of the Marchenko-Pastur law.
+    edge = (1 - np.sqrt(len(ratios) / len(scores))) ** 2
+    used = np.where((ratios > COLLAPSED * edge) & has_enough, ratios, 1.0)
+    unsupported = has_enough & (loadings**2 @ used > 4 * loadings**2 @ np.abs(ratios)) & ~unidentifiable
     method = "scores" if by_scores else "sandwich" if has_enough else "hessian"
-    return Uncertainty(covariance, method, on_bound, unidentifiable)
+    return Uncertainty((loadings * used) @ loadings.T, method, on_bound, unidentifiable, unsupported)
 
 
 def _nearest_definite(matrix: Floats) -> Floats:

@@ -1,5 +1,8 @@
 """Expressions over the columns of a table, as in `where`, `when`, `given` and `lloq`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -18,12 +21,23 @@ def select_rows(frame: pd.DataFrame, expression: str) -> pd.DataFrame:
     return chosen
 
 
-def matching_rows(frame: pd.DataFrame, expression: str, option: str) -> NDArray[np.bool_]:
+@contextmanager
+def _blamed_on(option: str, expression: str) -> Iterator[None]:
     try:
-        parsed = parse_expression(expression)
-        verdict = evaluate_on(frame, parsed)
+        yield
     except ModelError as error:
         raise InputError(f"In {option}, `{expression[:200]}`: {error.reason}") from None
+
+
+def parse_option(expression: str, option: str) -> Expression:
+    with _blamed_on(option, expression):
+        return parse_expression(expression)
+
+
+def matching_rows(frame: pd.DataFrame, expression: str, option: str) -> NDArray[np.bool_]:
+    parsed = parse_option(expression, option)
+    with _blamed_on(option, expression):
+        verdict = evaluate_on(frame, parsed)
     # Dropping these in silence would drop the doses from a table filtered by `DV > 0`.
     if (undecided := np.isnan(verdict)).any():
         row = frame[undecided].head(1)

@@ -25,6 +25,7 @@ def dosed_states(model: Definition, events: Events) -> Ints:
             message = f"the dose goes to {labels[codes[unknown.argmax()]]}, which is not a state. Use one of {states}."
             raise DataError(message, row_at(events.table, rows[unknown.argmax()]), column)
     _check_modelled_infusions(model, events, dosed)
+    _refuse_unread_durations(model, events, dosed)
     return dosed
 
 
@@ -50,3 +51,14 @@ def _check_modelled_infusions(model: Definition, events: Events, dosed: Ints) ->
         if column is None and is_ruled.any():
             message = f"`{key}` applies to doses with RATE {code}, and the table has no RATE column. Add one."
             raise ModelError(message, rules[dosed[is_ruled.argmax()]].line)
+
+
+def _refuse_unread_durations(model: Definition, events: Events, dosed: Ints) -> None:
+    """Other programs read these columns as the length of an infusion. NONMEM gives a bolus."""
+    if find_column(events.table, "RATE"):
+        return
+    for name in sorted({"DUR", "TINF"} - {covariate.name.upper() for covariate in model.covariates}):
+        column = find_column(events.table, name)
+        if column and (timed := (dosed >= 0) & (pd.to_numeric(events.table[column], errors="coerce") > 0)).any():
+            message = "only RATE makes a dose an infusion. Add a RATE column: AMT over the duration, or 0 for a bolus."
+            raise DataError(message, row_at(events.table, timed.argmax()), column)

@@ -43,6 +43,8 @@ class Dynamics(SymbolArithmetic):
         for slot, state in enumerate(infused, len(rates)):
             rates[state] = rates[state] + self.states[slot]
         self.rates = stack([*rates, ca.SX.zeros(len(infused))])
+        self.follows_clock = bool(needed & {"t", "tad"}) and bool(ca.depends_on(self.rates, self.time))
+        self.drifts_with_time = self.follows_clock and "t" in needed
         self.coefficients = stack([symbol for symbol, _ in self._hoisted.values()])
         self.definitions = stack([definition for _, definition in self._hoisted.values()])
         self.breaks = ca.substitute(stack(self._breaks), self.coefficients, self.definitions)

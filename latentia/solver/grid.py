@@ -14,7 +14,7 @@ from latentia.solver.timeline import counting
 from latentia.tables.events import Events
 
 MAX_POINTS = 20_000_000
-FEWEST_IN_SEGMENT = 24
+FEWEST_IN_SEGMENT = 32
 # Points stand this share of the span away from events, and so see both sides of a dose.
 STANDOFF = 1e-10
 
@@ -36,7 +36,7 @@ def on_grid(
     segment, place = counting(each)
     standoff = STANDOFF * (np.abs(starts) + np.abs(ends))[owner]
     start, end = start + standoff, end - standoff
-    times = start[segment] + (end - start)[segment] * (place / (each[segment] - 1)) ** 1.5
+    times = start[segment] + (end - start)[segment] * (place / (each[segment] - 1)) ** 3
 
     order = np.lexsort((np.concatenate([events.time, times]), np.concatenate([stretch, owner[segment]])))
     is_new = order >= len(stretch)

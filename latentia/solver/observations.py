@@ -37,6 +37,9 @@ def read_observations(model: Definition, events: Events) -> Observations:
     if not len(rows):
         raise DataError("The table has no samples. Add rows with EVID 0, or no AMT, at the times wanted.")
     samples, is_ignored = events.table.iloc[rows], events.is_ignored[rows]
+    if (bound := find_column(samples, "LIMIT")) and "LIMIT" not in map(str.upper, model.input_columns):
+        message = "censoring to an interval is not supported. Remove the column to censor on one side alone."
+        _refuse((events.censored[rows] != 0) & samples[bound].notna().to_numpy(), samples, bound, message)
     columns = model.observed_columns
     response = np.column_stack([_match(model, column, samples) for column in columns])
     value, limit = np.full((2, *response.shape), np.nan)

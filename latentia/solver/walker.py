@@ -26,10 +26,17 @@ TOLERANCE = 1e-6
 OWN_FLOOR, SHARED_FLOOR = 1e-3, 1e-9
 TANGENT_SLACK = 10.0
 # Limits on the steps between two events
-STIFF_STEPS, MAX_STEPS, MAX_REJECTIONS = 1_000, 50_000, 30
+STIFF_STEPS, MAX_STEPS, MAX_REJECTIONS = 1_000, 50_000, 100
+
+# No error estimate sees a pulse that lies between its points. Where the rates follow the clock, a step is at most this
+# share of its track, and grows gradually after each dose.
+CLOCK_SHARE, FIRST_CLOCK_SHARE = 2e-3, 1e-6
+# From rest, a solution such as t^5 has the same relative error at any step, so a step this short is simply taken.
+LEAVING_REST = 1e-9
 
 LANE = np.dtype(
-    [("pace", "f8")] + [(name, "i8") for name in ("track", "cursor", "count", "link", "tries", "rejections")]
+    [(name, "f8") for name in ("pace", "span", "last_dose")]
+    + [(name, "i8") for name in ("track", "cursor", "count", "link", "tries", "rejections")]
 )
 
 
@@ -97,6 +104,9 @@ def _open_track(program: Program, job: Walk, lane: int, track: int) -> None:
     state["link"] = job.plan.first[track] if job.replays else -1
     state["count"] = schedule(program, job.items, job.tracks[track], job.pool, job.events[lane])
     job.status[track] = Status.IMPOSSIBLE_DOSE.value if state["count"] < 0 else Status.SOLVED.value
+    if state["count"] > 0:
+        state["last_dose"] = job.events[lane, 0]["time"]
+        state["span"] = job.events[lane, state["count"] - 1]["time"] - state["last_dose"]
     for row in range(program.size):
         job.work[row, lane] = job.work[program.peaks + row, lane] = 0.0
 
@@ -132,6 +142,7 @@ def _pass_events(program: Program, job: Walk, lane: int) -> None:
             for slot in range(program.state_count):
                 _add(program, job, lane, slot, source + slot * program.width, 1.0)
         elif action in (ADD, SUBTRACT, CLEAR):
+            state["last_dose"] = event["time"]
             _add(program, job, lane, event["slot"], source, 1.0 if action == ADD else 0.0 if action == CLEAR else -1.0)
         state["cursor"] += 1
         if state["cursor"] < state["count"] and is_apart(event, job.events[lane, state["cursor"]]):
@@ -163,7 +174,11 @@ def _choose_stride(program: Program, job: Walk, lane: int) -> None:
             stride = job.plan.stride[state["link"]]
             state["link"] = job.plan.following[state["link"]]
     elif not program.is_exact:
-        wanted = state["pace"] / abs(job.work[program.constants + 1, lane])
+        pace, start, length = state["pace"], job.work[program.constants, lane], job.work[program.constants + 1, lane]
+        if program.follows_clock and state["span"] > 0:
+            since = start + (1 - left) * length - state["last_dose"]
+            pace = min(pace, CLOCK_SHARE * state["span"], max(since / 2, FIRST_CLOCK_SHARE * state["span"]))
+        wanted = pace / abs(length)
         if 1.1 * wanted < left:
             stride = min(wanted, left / 2)
     job.work[program.position + 1, lane] = stride
@@ -182,9 +197,10 @@ def _judge(program: Program, work: Floats, is_trusted: bool) -> None:
         for row in range(program.size):
             squares = squares + 0.0 * load(work, program.proposal + row)
     else:
-        largest = squares + 1e-290
+        largest, ever = squares + 1e-290, squares
         for row in range(len(program.rows)):
             store(work, program.peaks + row, _larger(load(work, program.peaks + row), magnitude(load(work, row))))
+            ever = ever + load(work, program.peaks + row)
             largest = _larger(largest, load(work, program.peaks + row) + magnitude(load(work, program.proposal + row)))
         for row in range(program.size):
             owner = program.owners[row]
@@ -195,6 +211,8 @@ def _judge(program: Program, work: Floats, is_trusted: bool) -> None:
             share = load(work, program.error + row) / scale
             squares = squares + share * share
         squares = squares * TOLERANCE**-2
+        if_at_rest = where_at_most(load(work, program.position + 1), LEAVING_REST, 0.0 * squares, squares)
+        squares = where_at_most(ever, 0.0, if_at_rest, squares)
         # The error to the power -3/16, near enough to the -1/5 of the theory, and far cheaper.
         eighth = root(root(root(root(squares))))
         factor = 0.9 / (eighth * root(eighth))

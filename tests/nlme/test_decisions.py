@@ -125,7 +125,7 @@ def test_each_entry_of_a_regimen_is_a_new_occasion():
 )
 def test_an_unclear_trial_is_refused(options, words):
     with pytest.raises(InputError, match=words):
-        run(MODEL, "simulate", **options)
+        run(MODEL, "simulate", **({"regimens": {"a": DAILY}} if "n" in options else {}) | options)
 
 
 PATIENT = "ID,TIME,AMT,DV,WT\n1,0,100,.,70\n1,2,.,4.4,70\n1,12,.,99,70\n1,30,.,.,70"

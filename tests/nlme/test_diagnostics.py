@@ -45,7 +45,7 @@ def test_individual_curves_show_both_sides_of_each_dose_and_restart_with_time():
         first["IPRED"], 10 * np.exp(-first["TIME"] / 10) * (1 + np.exp(1.2) * (first["TIME"] > 12))
     )
     np.testing.assert_allclose(second["PRED"], 5 * np.exp(-second["TIME"] / 10))
-    assert np.isclose(first["TIME"], 12).sum() == 2
+    assert (abs(first["TIME"] - 12) < 1e-7).sum() == 2
     with pytest.raises(InputError, match="no subject c"):
         run(BOLUS, "individual_fits", data, subjects=["c"])
 

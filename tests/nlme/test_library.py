@@ -30,8 +30,9 @@ def test_each_model_finds_its_own_start_in_any_units(name):
         rescaled["AMT"] *= 1000
     summary = fit(None, rescaled, library=name).summary
     assert summary["converged"]
-    # The end of an absorption that crosses a sample makes nearby optima, and the reference may be the worse one.
-    assert -1 < summary["ofv"] - 2 * summary["samples"] * np.log(1000) - reference["ofv"] < 0.1
+    gap = summary["ofv"] - 2 * summary["samples"] * np.log(1000) - reference["ofv"]
+    # The end of a zero-order absorption crosses samples, which leaves a cluster of nearby optima.
+    assert abs(gap) < (1 if "zero-order" in name else 0.02)
 
 
 def test_a_library_fit_of_real_data_keeps_its_text():

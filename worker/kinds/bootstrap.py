@@ -8,7 +8,7 @@ from pydantic import Field
 from sqlalchemy import Engine
 
 from latentia.errors import FitError
-from latentia.families.options import Seed, seed_or_draw
+from latentia.families.options import Names, Seed, seed_or_draw
 from latentia.families.specs import Strict
 from latentia.runtime import Runtime
 from latentia.store import models, parts
@@ -24,7 +24,7 @@ SMALLEST_CHUNK, LARGEST_CHUNK = 5, 50
 
 class BootstrapRequest(Strict):
     samples: int = Field(ge=2, le=10_000, description="How many times the subjects are resampled.")
-    stratify: list[str] = Field([], max_length=5, description="Columns whose groups keep their sizes.")
+    stratify: Names = Field([], max_length=5, description="Columns whose groups keep their sizes.")
     seed: Seed | None = None
 
 

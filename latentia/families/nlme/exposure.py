@@ -9,8 +9,8 @@ from latentia.errors import DataError, InputError
 from latentia.families.nlme.screening import split_outputs
 from latentia.families.nlme.simulation import Simulation
 from latentia.families.trial_options import Metrics
-from latentia.language.expressions import Name
-from latentia.language.filters import matching_rows
+from latentia.language.expressions import Call, Name, Number, names_in
+from latentia.language.filters import matching_rows, parse_option
 from latentia.language.statements import Derivative
 from latentia.solver.design import Design
 from latentia.solver.grid import on_grid, stretches
@@ -30,7 +30,8 @@ def measure(simulation: Simulation, metrics: Metrics) -> pd.DataFrame:
             f"The model computes nothing from `{metrics.variable}`. Name a variable, such as a concentration."
         )
     _require_unbroken(design, *metrics.window)
-    model = replace(design.model, derivatives=(*design.model.derivatives, Derivative(0, AREA, Name(metrics.variable))))
+    within = Call("if", (Call(">", (Name("t"), Number(metrics.window[0]))), Name(metrics.variable), Number(0)))
+    model = replace(design.model, derivatives=(*design.model.derivatives, Derivative(0, AREA, within)))
     starts, ends = (np.full(count, edge) for edge in metrics.window)
     grid = on_grid(design, starts, ends, POINTS, [-1], model)
     first, times = grid.samples.first, grid.events.time[grid.observations.row]
@@ -48,6 +49,14 @@ def measure(simulation: Simulation, metrics: Metrics) -> pd.DataFrame:
         ]
         parts.append(np.stack(found, axis=-1).reshape(-1, len(MEASURES)))
     return pd.DataFrame(np.concatenate(parts), columns=MEASURES)
+
+
+def target_columns(metrics: Metrics | None) -> list[str]:
+    """The covariates that its target reads."""
+    if not metrics or metrics.target is None:
+        return []
+    names = names_in(parse_option(metrics.target, "`target`"))
+    return [name.name for name in names if name.name.casefold() not in (*MEASURES, "regimen", "replicate", "id")]
 
 
 def summarise(table: pd.DataFrame, metrics: Metrics) -> pd.DataFrame:

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from latentia.families.nlme.dosing_checks import undosed_warning
 from latentia.families.nlme.estimation import Estimation
 from latentia.families.nlme.flip_flop import Kinetics
-from latentia.families.nlme.individuals import Individuals, laplace_warning, objective_constants
+from latentia.families.nlme.individuals import Individuals, laplace_warning, objective_constants, unsettled_warning
 from latentia.inference.importance import Sampler
+from latentia.inference.marginal import Evaluation
 from latentia.inference.optimiser import Optimum
 from latentia.inference.parameters import Values
 from latentia.inference.uncertainty import Uncertainty, estimate_uncertainty
@@ -39,7 +41,9 @@ def fit(estimation: Estimation, start: Values, *, is_rough: bool = False) -> Fit
         losses, errors = Sampler.about(evaluation, best.position.population, draws, (estimation.seed,)).likelihood()
         sampling = {"monte_carlo_error": float(np.linalg.norm(errors))}
     else:
-        evaluation, losses = best.evaluation, best.evaluation.plain_losses
+        # Near a kink the objective depends on the way there, so it is worked out afresh, just as `score` would.
+        evaluation = (estimation.iterate_at(best.space, best.coordinates) if optimum.is_rough else best).evaluation
+        losses = evaluation.plain_losses
     individuals = Individuals(evaluation, best.position.population)
     log_likelihood, estimated = -float(losses.sum()), len(best.space.names)
     samples = int(design.observations.is_fitted.sum())
@@ -60,7 +64,7 @@ def fit(estimation: Estimation, start: Values, *, is_rough: bool = False) -> Fit
         "condition_number": uncertainty.condition_number,
         "shrinkage": {"eta": individuals.latent_shrinkage(), "epsilon": individuals.residual_shrinkage()},
     }
-    summary["warnings"] = _warnings(design, optimum, uncertainty, summary)
+    summary["warnings"] = _warnings(evaluation, optimum, uncertainty, summary)
     covariance = {"matrix": uncertainty.covariance.tolist(), "unidentifiable": bool(uncertainty.unidentifiable.any())}
     return Fit(best.position.values, summary, {"names": best.space.names} | covariance)
 
@@ -87,20 +91,17 @@ def describe(values: Values, errors: dict[str, float]) -> dict[str, Any]:
     return {name: one(name, value) for name, value in values.items()}
 
 
-def _warnings(design: Design, optimum: Optimum, uncertainty: Uncertainty, summary: dict[str, Any]) -> list[str]:
+def _warnings(evaluation: Evaluation, optimum: Optimum, uncertainty: Uncertainty, summary: dict[str, Any]) -> list[str]:
+    design = evaluation.marginal.design
     names = np.array(optimum.iterate.space.names)
-    unsettled = np.array(design.events.ids)[~optimum.iterate.evaluation.is_settled]
     shrunk = [name for name, share in summary["shrinkage"]["eta"].items() if (share or 0) > HIGH_SHRINKAGE]
     flipped = Kinetics(design, optimum.iterate.position.values).rates
-    too_flat = laplace_warning(optimum.iterate.evaluation) if summary["method"] == "laplace" else None
     candidates = [
-        (too_flat, too_flat or ""),
         (not optimum.converged, "The fit did not converge. Try other start values, or a simpler model."),
-        (len(unsettled), f"The latents did not converge for subjects {', '.join(unsettled[:10])}."),
         (
             optimum.is_rough,
             "The objective has a kink or a jump at the estimates. No step from them gains anything, "
-            "but the standard errors are rough: prefer a bootstrap.",
+            "but other starts may end a little apart, and the standard errors are rough. Prefer `importance`.",
         ),
         (
             uncertainty.on_bound.any(),
@@ -111,6 +112,11 @@ def _warnings(design: Design, optimum: Optimum, uncertainty: Uncertainty, summar
             uncertainty.unidentifiable.any(),
             f"Not identifiable from these data: {', '.join(names[uncertainty.unidentifiable])}. "
             "Other values fit as well. Fix or remove one of them.",
+        ),
+        (
+            uncertainty.unsupported.any(),
+            f"Resting on one subject, or running off to infinity: {', '.join(names[uncertainty.unsupported])}. "
+            "Their standard errors come from the Hessian. Remove them, or give them a prior.",
         ),
         (
             flipped,
@@ -136,4 +142,6 @@ def _warnings(design: Design, optimum: Optimum, uncertainty: Uncertainty, summar
             f"Shrinkage is above {HIGH_SHRINKAGE:.0%} for {', '.join(shrunk)}: their individual values say little.",
         ),
     ]
-    return [message for applies, message in candidates if applies]
+    too_flat = laplace_warning(evaluation) if summary["method"] == "laplace" else None
+    of_subjects = filter(None, (unsettled_warning(evaluation), undosed_warning(design), too_flat))
+    return [*(message for applies, message in candidates if applies), *of_subjects]

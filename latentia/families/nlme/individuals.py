@@ -7,6 +7,7 @@ import numpy as np
 
 from latentia.checks.residuals import decorrelate
 from latentia.distributions.normal import LOG_2PI
+from latentia.errors import ModelError
 from latentia.families.nlme.screening import explain_failure, require_solved
 from latentia.inference.marginal import Evaluation, Marginal
 from latentia.inference.parameters import Population
@@ -36,20 +37,30 @@ def read_samples(
 
 def cluster_shares(batch: Batch, inputs: Floats) -> Floats:
     """[runs, clusters]: the prior probabilities."""
-    if not batch.design.model.cluster:
+    if not (cluster := batch.design.model.cluster):
         return np.ones((len(inputs), 1))
     each = (
         np.column_stack([inputs[:, :-1], np.full(len(inputs), k + 1.0)])
         for k in range(batch.design.model.cluster_count)
     )
-    return np.exp(-np.hstack([read_baselines(batch, readouts.cluster_prior, given) for given in each]))
+    shares = np.exp(-np.hstack([read_baselines(batch, readouts.cluster_prior, given) for given in each]))
+    if np.isnan(shares).any():
+        raise ModelError("the probabilities must be from 0 to 1 and sum to 1. Write the last as `1 - p`.", cluster.line)
+    return shares
 
 
 def evaluate(design: Design, population: Population, method: str, runtime: Runtime) -> Evaluation:
     evaluation = Marginal(design, method, runtime).at(population)
     if len(failed := np.flatnonzero(~np.isfinite(evaluation.losses))):
+        known = evaluation.parts[0].approximation
+        cluster_shares(known.batch, known.solution.inputs)
         explain_failure(design, population, int(failed[0]), runtime)
     return evaluation
+
+
+def unsettled_warning(evaluation: Evaluation) -> str | None:
+    names = np.array(evaluation.marginal.design.events.ids)[~evaluation.is_settled]
+    return f"The latents did not converge for subjects {', '.join(names[:10])}." if len(names) else None
 
 
 def laplace_warning(evaluation: Evaluation) -> str | None:

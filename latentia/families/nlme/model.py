@@ -12,13 +12,14 @@ from latentia.errors import DataError, FitError, InputError
 from latentia.families import options as asked
 from latentia.families.base import Artifact, Holdout, Model, Result
 from latentia.families.nlme import bootstrap, diagnostics, fitting, library, scenarios, screening, subjects
+from latentia.families.nlme.dosing_checks import require_doses, require_sound_dosing, undosed_subjects
 from latentia.families.nlme.estimation import Estimation, choose_method
 from latentia.families.nlme.individuals import Individuals, evaluate
 from latentia.families.nlme.library.scales import guess_start
 from latentia.families.nlme.predictive_check import predictive_check
 from latentia.families.nlme.simulation import Simulation, draw_populations
 from latentia.families.nlme.starting import inherited
-from latentia.families.nlme.trial import new_trial
+from latentia.families.nlme.trial import Trial, new_trial
 from latentia.families.specs import NlmeSpec
 from latentia.inference.parameters import Population, Values, start_values, with_changes
 from latentia.language.model import Definition, parse_model
@@ -111,14 +112,17 @@ class NlmeModel(Model):
 
     def simulate(self, data: Data, options: asked.SimulateOptions, runtime: Runtime) -> Result:
         scenarios.require_coherent(options)
-        trial = new_trial(self.definition, data, options) if options.n else None
-        design, population = self._bind(trial.table if trial else data, options)
-        if not options.uncertainty:
-            return scenarios.simulate(design, trial, lambda _: [population], options, runtime)
-        if not self.covariance or self.covariance["unidentifiable"]:
-            raise InputError("`uncertainty` needs a fitted model whose parameters are all identifiable. Fit one first.")
-        draw = partial(draw_populations, design, self.values, self.covariance, options)
-        return scenarios.simulate(design, trial, draw, options, runtime)
+        if not options.n:
+            return self._simulate(*self._bind(data, options), None, options, runtime)
+        trial = new_trial(self.definition, data, options)
+        try:
+            design, population = self._bind(trial.table, options, needs_doses=False)
+            if not options.regimens and undosed_subjects(design):
+                raise InputError("New subjects take no doses from the data. Give `regimens`.")
+            return self._simulate(design, population, trial, options, runtime)
+        except DataError as error:
+            # The rows and IDs of a new trial are ours, and would mean nothing to the user.
+            raise InputError(f"In the new trial, {error.reason}") from None
 
     def vpc(self, data: Data, options: asked.VpcOptions, runtime: Runtime) -> Result:
         return predictive_check(*self._bind_values(data, options), options, runtime)
@@ -163,6 +167,28 @@ class NlmeModel(Model):
         names = [name for name, parameter in self.summary["parameters"].items() if not parameter["fixed"]]
         return bootstrap.report(self.values, names, refits)
 
+    def assess(self, data: pd.DataFrame, training: pd.DataFrame, seed: int, runtime: Runtime) -> dict[str, Any]:
+        design, population = self._bind_values(data, asked.Options())
+        simulation = Simulation(design, [population], diagnostics.ASSESSMENT_REPLICATES, seed, runtime)
+        runtime.report(stage="assessing")
+        scores = self.score(data, asked.ScoreOptions(seed=seed), runtime)
+        return diagnostics.assessment(scores, self._individuals(design, population, runtime), simulation)
+
+    def _simulate(
+        self,
+        design: Design,
+        population: Population,
+        trial: Trial | None,
+        options: asked.SimulateOptions,
+        runtime: Runtime,
+    ) -> Result:
+        if not options.uncertainty:
+            return scenarios.simulate(design, trial, lambda _: [population], options, runtime)
+        if not self.covariance or self.covariance["unidentifiable"]:
+            raise InputError("`uncertainty` needs a fitted model whose parameters are all identifiable. Fit one first.")
+        draw = partial(draw_populations, design, self.values, self.covariance, options)
+        return scenarios.simulate(design, trial, draw, options, runtime)
+
     @classmethod
     def _starting_point(cls, spec: NlmeSpec, data: pd.DataFrame) -> tuple[Self, Design]:
         start = cls.define(spec, {})
@@ -177,13 +203,15 @@ class NlmeModel(Model):
         method = choose_method(self.spec.method, design.model, design.structure.censored)
         return Estimation(design, method, self.spec.draws, seed, runtime)
 
-    def _bind(self, data: Data, options: asked.Options) -> tuple[Design, Population]:
+    def _bind(self, data: Data, options: asked.Options, *, needs_doses: bool = True) -> tuple[Design, Population]:
         if data is None:
             raise DataError("This model was not fitted, so it has no data of its own. Give `dataset` or `rows`.")
         screening.require_known_levels(self.levels, data)
         design = bind(self.definition, data)
         population = Population.at(design.structure, with_changes(self.definition, self.values, options.values))
-        screening.require_clear_start(design, population)
+        require_sound_dosing(design, population)
+        if needs_doses:
+            require_doses(design)
         return design, population
 
     def _bind_values(self, data: Data, options: asked.Options) -> tuple[Design, Population]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from latentia.checks.vpc import visual_predictive_check
 from latentia.checks.vpc_chart import vpc_chart
+from latentia.distributions.categorical import Categorical
 from latentia.errors import DataError, InputError
 from latentia.families.base import Result
 from latentia.families.nlme.individuals import cluster_shares, read_samples
@@ -17,7 +18,8 @@ from latentia.runtime import Runtime
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.design import Design
-from latentia.solver.lanes import Floats
+from latentia.solver.lanes import Floats, Ints
+from latentia.solver.timeline import counting
 from latentia.tables.columns import find_column, require_column
 from latentia.tables.rows import row_at
 
@@ -32,8 +34,6 @@ def predictive_check(design: Design, population: Population, options: VpcOptions
     strata = pd.DataFrame(
         {name: _per_sample(design, name, population, runtime) for name in options.stratify}, index=range(len(x))
     )
-    if len(model.responses) > 1:
-        strata.insert(0, "response", np.array(model.response_labels)[seen.response])
     observed = np.where(
         seen.is_fitted, np.where(seen.censored == 0, seen.value, np.copysign(np.inf, -seen.censored)), np.nan
     )
@@ -41,22 +41,56 @@ def predictive_check(design: Design, population: Population, options: VpcOptions
         message = "it has no value, so the sample has no bin. Fill it in, or leave the row out with `where`."
         raise DataError(message, row_at(design.events.table, seen.row[lost.argmax()]), options.x)
 
-    simulation = Simulation(design, [population], options.replicates, options.drawn_seed, runtime)
+    source, level = _expand_levels(design)
+    is_indicator = ~np.isnan(level)
+    x, strata = x[source], strata.iloc[source].reset_index(drop=True)
+    if len(model.responses) > 1 or is_indicator.any():
+        labels = pd.Series(model.response_labels).iloc[seen.response[source]].reset_index(drop=True)
+        strata.insert(
+            0, "response", labels.mask(is_indicator, labels + ", level " + np.nan_to_num(level).astype(int).astype(str))
+        )
+
+    def expanded(values: Floats) -> Floats:
+        if not is_indicator.any():
+            return values
+        return np.where(
+            is_indicator & ~np.isnan(values[..., source]), values[..., source] == level, values[..., source]
+        )
+
+    typical = typical_values(design, population, readouts.moments, runtime) if options.prediction_corrected else None
+    simulation, limit = (
+        Simulation(design, [population], options.replicates, options.drawn_seed, runtime),
+        _limits(design),
+    )
+    observed = expanded(observed)
     table = visual_predictive_check(
         x=x,
         observed=observed,
         strata=strata,
-        simulated=(block.values for block in simulation.blocks()),
+        simulated=(expanded(block.values) for block in simulation.blocks()),
         quantiles=options.quantiles,
         bins=options.bins,
-        typical=typical_values(design, population, readouts.moments, runtime) if options.prediction_corrected else None,
-        limit=_limits(design),
+        typical=None if typical is None else typical[source],
+        limit=None if limit is None else limit[source],
+        is_indicator=is_indicator,
     )
     y_title = " / ".join(model.observed_columns) + (", prediction-corrected" if options.prediction_corrected else "")
     # Corrected points would need the bins' own factors, and raw ones would mislead.
-    points = None if options.prediction_corrected else strata.assign(x=x, y=observed)
+    points = None if options.prediction_corrected else strata.assign(x=x, y=observed)[~is_indicator]
     chart = vpc_chart(table, points=points, x_title=options.x, y_title=y_title, strata=list(strata.columns))
     return Result(table, {"replicates": options.replicates}, chart)
+
+
+def _expand_levels(design: Design) -> tuple[Ints, Floats]:
+    """The quantiles of a category say nothing, so each sample of one is repeated as an indicator of each level.
+
+    Gives the sample behind each entry, and its level or NaN.
+    """
+    draws = [response.draw for response in design.model.responses]
+    counts = np.array([draw.list_length or 1 for draw in draws])[design.observations.response]
+    source, place = counting(counts)
+    is_choice = np.array([isinstance(draw.distribution, Categorical) for draw in draws])
+    return source, np.where(is_choice[design.observations.response[source]], place + 1.0, np.nan)
 
 
 def typical_values(design: Design, population: Population, readout: Any, runtime: Runtime) -> Floats:

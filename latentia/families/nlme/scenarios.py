@@ -9,9 +9,10 @@ import pandas as pd
 from latentia.errors import InputError
 from latentia.families.base import Result
 from latentia.families.nlme import exposure, results
+from latentia.families.nlme.regimens import DOSE_COLUMNS
 from latentia.families.nlme.screening import split_outputs
 from latentia.families.nlme.simulation import Simulation
-from latentia.families.nlme.trial import DOSE_COLUMNS, Trial
+from latentia.families.nlme.trial import Trial, require_own_names
 from latentia.families.options import SimulateOptions
 from latentia.inference.parameters import Population
 from latentia.runtime import Runtime
@@ -74,8 +75,10 @@ def simulate(
 
 
 def _recorded_subjects(design: Design, options: SimulateOptions) -> pd.DataFrame:
+    names = options.keep + exposure.target_columns(options.metrics)
+    require_own_names(names, exposure.MEASURES)
     one = results.table_of(
-        {"regimen": "as recorded", "ID": design.events.ids}, results.copied_by_subject(design, options.keep)
+        {"regimen": "as recorded", "ID": design.events.ids}, results.copied_by_subject(design, names)
     )
     table = one.iloc[np.tile(np.arange(len(one)), options.replicates)].reset_index(drop=True)
     table.insert(0, "replicate", np.repeat(np.arange(1, options.replicates + 1), len(one)))

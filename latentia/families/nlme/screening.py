@@ -2,10 +2,10 @@
 
 from typing import NoReturn
 
-import casadi as ca
 import numpy as np
 import pandas as pd
 
+from latentia.distributions.base import Censorable
 from latentia.errors import DataError, InputError, ModelError
 from latentia.inference.parameters import Population
 from latentia.language.expressions import suggestion
@@ -14,15 +14,12 @@ from latentia.runtime import Runtime
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.design import Design
-from latentia.solver.equations import Equations
-from latentia.solver.kernels import stack
 from latentia.solver.program import REASONS, Status
 from latentia.solver.solution import Solution
 from latentia.tables.columns import require_column
 from latentia.tables.rows import row_at
 
 Levels = dict[str, list[str]]
-NEGLIGIBLE_DRIFT = 1e-9
 
 
 def text_levels(model: Definition, table: pd.DataFrame) -> Levels:
@@ -56,43 +53,12 @@ def require_values(design: Design) -> None:
         )
 
 
-def require_clear_start(design: Design, population: Population) -> None:
-    """Where a subject's first row is not at 0 and the states move by themselves, the start must be stated."""
-    model, events = design.model, design.events
-    first = events.first_row[:-1]
-    is_open = (events.time[first] > 0) & ~events.is_reset[first] & (events.steady[first] != 1)
-    if model.start or not model.states or not is_open.any():
-        return
-    equations = Equations(design.structure)
-    rates = stack([equations.evaluate(derivative.expression) for derivative in model.derivatives])
-    initial = ca.substitute(equations.initial_states, equations.time, 0)
-    drift = ca.substitute(rates, equations.states, initial), equations.initial_states - initial
-    function = ca.Function("drift", [equations.inputs, equations.row], [*drift, initial])
-    rows = design.baselines.rows[is_open]
-    latents = np.random.default_rng(0).standard_normal((len(rows), len(population.factor))) @ population.factor.T
-    inputs = population.inputs(latents, np.arange(len(rows)) % model.cluster_count + 1.0)
-    for share in (0.0, 0.5, 1.0):
-        earlier = np.column_stack([share * rows[:, 0], rows[:, 1], 0 * rows[:, 2], rows[:, 3:]])
-        speed, jump, size = (np.abs(result.full()) for result in function(inputs.T, earlier.T))
-        if (moves := speed * rows[:, 0] + jump > NEGLIGIBLE_DRIFT * size).any():
-            state, subject = np.argwhere(moves)[0]
-            row = first[is_open][subject]
-            raise DataError(
-                f"subject {events.ids[events.subject[row]]} begins at {events.time[row]:g}, and "
-                f"`{model.states[state]}` would change before then. Add `start at 0` or `start at first row`.",
-                row_at(events.table, row),
-                "TIME",
-            )
-
-
 def require_typical_fit(design: Design, population: Population, runtime: Runtime) -> None:
     """A quick trial of each subject with its latents at 0."""
     batch = Batch(design, np.arange(design.subject_count), runtime, with_tangents=False)
     solution = _typical(batch, population)
     if len(failed := np.flatnonzero(~np.isfinite(solution.total(readouts.likelihood)[:, 0]))):
         explain_failure(design, population, int(failed[0]), runtime)
-    if design.model.states and not design.events.is_dose.any() and not solution.states.any():
-        raise DataError("The table has no doses, so every state stays at 0. Check AMT, EVID and `where`.")
 
 
 def require_solved(solution: Solution) -> None:
@@ -113,6 +79,13 @@ def explain_failure(design: Design, population: Population, subject: int, runtim
     losses = solution.read(readouts.sample_losses)[:, 0]
     if len(faulty := np.flatnonzero(seen.is_fitted[places] & ~np.isfinite(losses))):
         at, response = faulty[0], design.model.responses[seen.response[places[faulty[0]]]]
+        if not isinstance(response.draw.distribution, Censorable):
+            raise DataError(
+                f"the value {seen.value[places[at]]:g} has no likelihood under model line {response.line}. "
+                "Probabilities must be from 0 to 1 and sum to 1, and means and sizes positive. Check the arguments.",
+                row_at(design.events.table, seen.row[places[at]]),
+                response.column,
+            )
         fault = f"a variance of {variance[at]:g}" if np.isfinite(mean[at]) else "nothing that can be scored"
         raise DataError(
             f"model line {response.line} predicts {prediction[at]:g} with {fault}, so the value "

@@ -21,6 +21,7 @@ from latentia.solver.lanes import Floats, Ints
 from latentia.solver.readouts import Variables
 from latentia.solver.solution import Solution
 
+LOOSE_ERROR = 0.5
 # One seed gives a request several independent streams.
 LATENT_STREAM, NOISE_STREAM, PARAMETER_STREAM, COVARIATE_STREAM, RESAMPLING_STREAM = range(1, 6)
 
@@ -77,7 +78,7 @@ class Simulation:
         for name, value in fixed.items():
             if name not in known:
                 raise InputError(
-                    f"The model has no latent `{name}`.{suggestion(name, known)} It has {', '.join(known)}."
+                    f"The model has no latent `{name}`.{suggestion(name, known)} It has {', '.join(known) or 'none'}."
                 )
             if name not in model.latents and value not in range(1, model.cluster_count + 1):
                 raise InputError(f"`{name}` is a cluster. Give a whole number from 1 to {model.cluster_count}.")
@@ -147,7 +148,10 @@ def draw_populations(
     spread = inverse.T @ np.reshape(covariance["matrix"], inverse.shape) @ inverse
     variances, axes = np.linalg.eigh(spread)
     normal = np.random.default_rng([options.drawn_seed, PARAMETER_STREAM]).standard_normal((count, len(spread)))
-    positions = [space.at(space.start + axes @ (np.sqrt(np.maximum(variances, 0)) * draw)) for draw in normal]
+    shifts = (normal * np.sqrt(np.maximum(variances, 0))) @ axes.T
+    # The log of a value that may well be 0 has no normal law: its upper tail would be absurd.
+    is_loose = space.is_log & (np.diag(spread) > LOOSE_ERROR**2)
+    positions = [space.at(space.start + shift) for shift in np.where(is_loose, np.log(np.abs(1 + shifts)), shifts)]
     if not options.values:
         return [position.population for position in positions]
     return [Population.at(design.structure, with_changes(design.model, p.values, options.values)) for p in positions]

@@ -3,14 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from latentia.errors import InputError
 from latentia.families.base import Result
 from latentia.families.nlme import results
+from latentia.families.nlme.dosing_checks import undosed_warning
 from latentia.families.nlme.estimation import approximation_for
 from latentia.families.nlme.forecast import prediction_limits
-from latentia.families.nlme.individuals import Individuals, evaluate, laplace_warning, objective_constants, read_samples
+from latentia.families.nlme.individuals import (
+    Individuals,
+    evaluate,
+    laplace_warning,
+    objective_constants,
+    read_samples,
+    unsettled_warning,
+)
 from latentia.families.nlme.screening import split_outputs
 from latentia.families.options import EncodeOptions, PredictOptions, ScoreOptions
 from latentia.inference.importance import Sampler
@@ -68,7 +74,5 @@ def predict(
 
 def _facts(evaluation: Evaluation) -> dict[str, Any]:
     design = evaluation.marginal.design
-    facts: dict[str, Any] = {"samples_used": int(design.observations.is_fitted.sum())}
-    if len(unsettled := np.array(design.events.ids)[~evaluation.is_settled]):
-        facts["warnings"] = [f"The latents did not converge for subjects {', '.join(unsettled[:10])}."]
-    return facts
+    warnings = [warning for warning in (unsettled_warning(evaluation), undosed_warning(design)) if warning]
+    return {"samples_used": int(design.observations.is_fitted.sum())} | ({"warnings": warnings} if warnings else {})
