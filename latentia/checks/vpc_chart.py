@@ -91,7 +91,7 @@ def _band_mark(is_curve: bool) -> Spec:
 
 
 def _quantile_layers(rows: pd.DataFrame, is_curve: bool, y_title: str) -> list[Spec]:
-    is_share = rows["quantile"].isna().all()
+    is_share = bool(rows["quantile"].isna().all())
     is_median, middle = (rows["quantile"] == 0.5) | is_share, "share" if is_share else "median"
     outer = ", ".join(f"{100 * level:g}%" for level in rows["quantile"][~is_median].unique())
     outer = f"{outer} quantiles" if len(outer) < 20 else "other quantiles"
