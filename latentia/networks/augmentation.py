@@ -36,12 +36,24 @@ def augment_pictures(pixels: Tensor, kinds: Collection[str], generator: torch.Ge
         down = (mirror * sin * width / height, cos, jitter("shift", 2 * SHIFT))
         transform = torch.stack([*across, *down], dim=1).view(count, 2, 3)
         grid = functional.affine_grid(transform, list(pixels.shape), align_corners=False)
-        pixels = functional.grid_sample(pixels, grid, padding_mode="reflection", align_corners=False)
+        pixels = (resample_by_products if pixels.is_cuda and pixels.requires_grad else resample)(pixels, grid)
     if "contrast" in kinds:
         mean = pixels.mean(dim=(1, 2, 3), keepdim=True)
         gain, brightness = (jitter("contrast", CONTRAST).exp().view(-1, 1, 1, 1) for _ in range(2))
         pixels = (pixels - mean) * gain + mean * brightness
     return add_noise(pixels, PIXEL_NOISE, generator) if "noise" in kinds else pixels
+
+
+def resample(pixels: Tensor, grid: Tensor) -> Tensor:
+    return functional.grid_sample(pixels, grid, padding_mode="reflection", align_corners=False)
+
+
+def resample_by_products(pixels: Tensor, grid: Tensor) -> Tensor:
+    """The same, for a GPU, where the gradient of `grid_sample` adds in a varying order and no seed decides it."""
+    count, _, height, width = pixels.shape
+    rows, columns = (torch.eye(side, device=pixels.device).expand(count, -1, -1) for side in (height, width))
+    down, across = resample(rows[..., None], grid), resample(columns[:, :, None], grid)
+    return (torch.einsum("ncyx,nxij->ncyij", pixels, across) * down[:, None]).sum(dim=2)
 
 
 def add_noise(values: Tensor, sd: float | Tensor, generator: torch.Generator) -> Tensor:

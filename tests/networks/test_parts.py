@@ -6,7 +6,7 @@ from scipy import stats
 from latentia.distributions import DISTRIBUTIONS
 from latentia.errors import LimitError
 from latentia.networks.arithmetic import TENSORS
-from latentia.networks.augmentation import USUAL, augment_pictures
+from latentia.networks.augmentation import USUAL, augment_pictures, resample, resample_by_products
 from latentia.networks.devices import seeded
 from latentia.networks.layers import Dropout, dense, picture_decoder, picture_detector, picture_encoder
 from latentia.networks.weights import load_weights, weights_of
@@ -76,3 +76,8 @@ def test_each_augmentation_changes_pictures_as_its_seed_decides(kind):
     first, again = (augment_pictures(pixels, [kind], seeded(1)) for _ in range(2))
     assert torch.equal(first, again)
     assert (first - pixels).abs().mean() > 0.01
+
+
+def test_resampling_by_products_equals_torchs_own():
+    pixels, grid = torch.rand(2, 3, 5, 7, generator=seeded(0)), 1.5 * torch.randn(2, 5, 7, 2, generator=seeded(1))
+    torch.testing.assert_close(resample_by_products(pixels, grid), resample(pixels, grid))

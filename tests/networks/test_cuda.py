@@ -1,0 +1,68 @@
+"""Run where there is a GPU: each network trains on it, repeatably, and then serves on the CPU."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from pydantic import TypeAdapter
+
+from latentia.families import family
+from latentia.families.options import EncodeOptions, SimulateOptions
+from latentia.families.specs import Spec
+from latentia.runtime import Runtime
+from latentia.tables.pictures import encode_pictures
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+FULL = {"distribution": "normal", "covariance": "full"}
+MIXED = {"x": "normal", "size": "lognormal", "arm": "categorical", "event": "bernoulli"}
+TABLE = ["x", "y", "size", "arm", "event"]
+SPECS = {
+    "mixed targets": {"family": "supervised", "targets": MIXED, "inputs": ["y"], "dropout": 0.2, "l1": 1e-4},
+    "full covariance": {"family": "supervised", "targets": {"x": FULL, "y": FULL}, "inputs": ["arm", "size"]},
+    "sgd": {"family": "supervised", "targets": {"x": "normal"}, "inputs": ["y"], "optimizer": "sgd", "augment": True},
+    "pictures": {"family": "supervised", "targets": {"event": "bernoulli"}, "images": ["scan"], "augment": True},
+    **{f"{name} of a table": {"family": name, "columns": TABLE} for name in ("vae", "gan")},
+    **{
+        f"conditional {name}": {"family": name, "columns": TABLE[:3], "condition_on": ["arm"]}
+        for name in ("vae", "gan")
+    },
+    **{
+        f"{name} of pictures": {"family": name, "columns": ["scan"], "condition_on": ["event"]}
+        for name in ("vae", "gan")
+    },
+}
+
+
+def people(count=300):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(count)
+    columns = {
+        "x": x,
+        "y": np.where(rng.random(count) < 0.1, np.nan, x + rng.standard_normal(count)),
+        "size": np.exp(x / 2 + rng.standard_normal(count) / 4),
+        "arm": rng.choice(["a", "b", "c"], count),
+        "event": (x > 0).astype(int),
+        "scan": encode_pictures(rng.random((count, 1, 16, 16)) * np.where(x > 0, 1, 0.5)[:, None, None, None]),
+    }
+    return pd.DataFrame(columns).set_axis(pd.RangeIndex(1, count + 1))
+
+
+@pytest.mark.parametrize("name", SPECS)
+def test_a_model_trained_on_the_gpu_serves_on_the_cpu(name):
+    spec, data = TypeAdapter(Spec).validate_python(SPECS[name] | {"epochs": 5}), people()
+    kind = family(spec.family)
+    torch.cuda.reset_peak_memory_stats()
+    idle = torch.cuda.max_memory_allocated()
+    fitted, again = (kind.fit(spec, data, 1, Runtime(device="cuda")) for _ in range(2))
+    assert torch.cuda.max_memory_allocated() > idle
+    for key, array in fitted.to_artifact().arrays.items():
+        np.testing.assert_array_equal(array, again.to_artifact().arrays[key], key)
+
+    torch.cuda.reset_peak_memory_stats()
+    idle = torch.cuda.max_memory_allocated()
+    stored = kind.from_artifact(spec, fitted.to_artifact())
+    encoded = stored.run("encode", data.head(20), EncodeOptions(seed=1), Runtime())
+    assert np.isfinite(encoded.table[encoded.facts["embedding"]]).all(axis=None)
+    assert len(stored.run("simulate", data.head(20), SimulateOptions(seed=1), Runtime()).table) == 20
+    assert torch.cuda.max_memory_allocated() == idle
