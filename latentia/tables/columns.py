@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -15,17 +16,29 @@ from latentia.tables.numerals import PLAIN_NUMBER
 from latentia.tables.pictures import is_picture_column
 
 CENSORED_VALUE = re.compile(r"[<>≤≥]|(BLQ|BQL|BLOQ|BLLOQ|LLOQ|LOQ|BLD|BDL|LOD|ND|ALQ|ULOQ)\b", re.IGNORECASE)
+# By id, since an index is immutable but cannot be hashed.
+_SPELLINGS: dict[int, dict[str, list[str]]] = {}
 
 
 def find_column(frame: pd.DataFrame, name: str) -> str | None:
     """The column with this exact name, or else the one that has it in another letter case."""
-    columns = frame.columns.tolist()
-    if name in columns:
+    found = _spellings(frame.columns).get(name.casefold(), [])
+    if name in found:
         return name
-    found = [column for column in columns if column.casefold() == name.casefold()]
     if len(found) > 1:
         raise DataError(f"The columns {' and '.join(found)} could each be {name}. Rename all but one of them.")
     return found[0] if found else None
+
+
+def _spellings(names: pd.Index) -> dict[str, list[str]]:
+    """Kept while the index lives, so that finding every column of a wide table takes linear time."""
+    if (known := _SPELLINGS.get(id(names))) is None:
+        known = {}
+        for name in names.tolist():
+            known.setdefault(name.casefold(), []).append(name)
+        _SPELLINGS[id(names)] = known
+        weakref.finalize(names, _SPELLINGS.pop, id(names), None)
+    return known
 
 
 def require_column(frame: pd.DataFrame, name: str, why: str) -> str:

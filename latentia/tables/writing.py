@@ -23,24 +23,34 @@ MEDIA_TYPES = {
     "parquet": "application/vnd.apache.parquet",
 }
 FORMULA_START = r"^(\s*[-=+@]|[\t\r])"
+GRADE = r"^[-+/]+$"  # as in a dipstick's -, +/- and ++
 BATCH_ROWS = 20_000
+BINARY_BATCH_ROWS = 1_000_000
 
 
 def write_table(frame: pd.DataFrame, format: str, facts: dict[str, Any] | None = None) -> bytes:
     """`facts` go beside the rows in JSON, and in the schema's metadata in Arrow and Parquet. CSV has none."""
     table = pa.table([_to_arrow(cells) for _, cells in frame.items()], names=[str(name) for name in frame.columns])
     encoded_facts = orjson.dumps(facts or {}, option=orjson.OPT_SERIALIZE_NUMPY)
+    schema = pa.schema(map(_without_codes, table.schema), {"latentia": encoded_facts} if facts else None)
     if format == "json":
-        return b"".join([b'{"rows":[', _json_rows(table), b"]," if facts else b"]", encoded_facts[1:]])
+        return b"".join([b'{"rows":[', _json_rows(table.cast(schema)), b"]," if facts else b"]", encoded_facts[1:]])
     if format == "csv":
-        return _csv(table)
-    table = table.replace_schema_metadata({"latentia": encoded_facts} if facts else None)
-    return {"arrow": _arrow_stream, "parquet": _parquet}[format](table)
+        return _csv(table.cast(schema))
+    # Unlike Arrow's own buffer, this one grows and is handed over without a copy.
+    sink = io.BytesIO()
+    with (pa.ipc.new_stream if format == "arrow" else pq.ParquetWriter)(sink, schema) as writer:
+        for start in range(0, table.num_rows, BINARY_BATCH_ROWS):
+            writer.write_table(table.slice(start, BINARY_BATCH_ROWS).cast(schema))
+    return sink.getvalue()
 
 
 def to_stored(frame: pd.DataFrame) -> bytes:
     table = pa.Table.from_pandas(frame, nthreads=1)
-    return _arrow_stream(table, pa.ipc.IpcWriteOptions(compression="zstd"))
+    sink = io.BytesIO()
+    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
 
 
 def from_stored(content: bytes) -> pd.DataFrame:
@@ -50,13 +60,19 @@ def from_stored(content: bytes) -> pd.DataFrame:
 def _to_arrow(cells: pd.Series) -> pa.Array:
     if cells.dtype.kind == "f":
         values = cells.to_numpy(dtype=np.float64)
-        return pa.array(values, mask=~np.isfinite(values))
+        is_finite = np.isfinite(values)
+        return pa.array(values, mask=None if is_finite.all() else ~is_finite)
     column = pa.array(cells, from_pandas=True)
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
-    if pa.types.is_dictionary(column.type):
+    if pa.types.is_dictionary(column.type) and not pa.types.is_large_string(column.type.value_type):
         column = column.dictionary_decode()
     return pc.if_else(pc.is_finite(column), column, None) if pa.types.is_floating(column.type) else column
+
+
+def _without_codes(field: pa.Field) -> pa.Field:
+    """A reply spells categories out, so that its types do not depend on the verb."""
+    return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
 
 
 def _as_text(column: pa.Array) -> pa.Array:
@@ -119,7 +135,7 @@ def _defused(column: pa.Array) -> pa.Array:
     is_formula = matches(column, FORMULA_START)
     if not is_formula.any():
         return column
-    is_formula &= ~matches(column, PLAIN_NUMBER)
+    is_formula &= ~matches(column, PLAIN_NUMBER) & ~matches(column, GRADE)
     return pc.if_else(pa.array(is_formula), pc.utf8_replace_slice(column, 0, 0, "'"), column)
 
 
@@ -132,17 +148,4 @@ def _csv(table: pa.Table) -> bytes:
     columns = [_defused(_as_text(column.combine_chunks())) for column in table.columns]
     options = pyarrow.csv.WriteOptions(include_header=False, batch_size=BATCH_ROWS)
     pyarrow.csv.write_csv(pa.table(columns, names=names), sink, options)
-    return sink.getvalue().to_pybytes()
-
-
-def _arrow_stream(table: pa.Table, options: pa.ipc.IpcWriteOptions | None = None) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
-        writer.write_table(table)
-    return sink.getvalue().to_pybytes()
-
-
-def _parquet(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink)
     return sink.getvalue().to_pybytes()

@@ -128,6 +128,16 @@ def test_mixed_decimal_marks_are_refused_on_use():
         numbers(table_of(["1.5", "2,5"]).frame, "v")
 
 
+def test_a_column_is_found_by_its_present_name():
+    frame = pd.DataFrame({"wt": [1]})
+    for name in ("a", "b", "c"):
+        assert find_column(frame, name.upper()) is None
+        frame[name] = 0
+        assert find_column(frame, name.upper()) == name
+    frame.rename(columns={"a": "Age"}, inplace=True)
+    assert [find_column(frame, name) for name in ("a", "age")] == [None, "Age"]
+
+
 def test_finding_columns():
     frame = pd.DataFrame(columns=["wt", "WT", "Time", "Subject ID"])
     assert [find_column(frame, name) for name in ("WT", "TIME", "AGE")] == ["WT", "Time", None]

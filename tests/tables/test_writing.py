@@ -40,6 +40,7 @@ def test_floats_come_back_exactly_or_as_null(format, values):
 @pytest.mark.parametrize("format", MEDIA_TYPES)
 def test_text_and_categories(format, monkeypatch):
     monkeypatch.setattr(writing, "BATCH_ROWS", 2)
+    monkeypatch.setattr(writing, "BINARY_BATCH_ROWS", 2)
     labels = ['say "é",\n\\', None, "b"]
     frame = pd.DataFrame({'a,"b': labels, "level": pd.Categorical(labels)}, index=[5, 6, 7])
     assert records(write_table(frame, format), format) == [{'a,"b': label, "level": label} for label in labels]
@@ -55,10 +56,10 @@ def test_json_holds_facts_flags_and_dates():
     }
 
 
-def test_csv_defuses_formulas_and_leaves_numbers():
-    frame = pd.DataFrame({"=name": pd.Categorical(["=1+1", "@x", "-2.5", "-x"]), "v": -1.5})
+def test_csv_defuses_formulas_and_leaves_numbers_and_grades():
+    frame = pd.DataFrame({"=name": pd.Categorical(["=1+1", "@x", "-2.5", "-x", "-", "+/-", "++"]), "v": -1.5})
     rows = records(write_table(frame, "csv"), "csv")
-    assert [row["'=name"] for row in rows] == ["'=1+1", "'@x", "-2.5", "'-x"]
+    assert [row["'=name"] for row in rows] == ["'=1+1", "'@x", "-2.5", "'-x", "-", "+/-", "++"]
     assert rows[0]["v"] == "-1.5"
 
 
