@@ -3,7 +3,6 @@
 import gc
 import time
 from contextlib import suppress
-from importlib import import_module
 from importlib.resources import files
 from pkgutil import resolve_name
 
@@ -17,8 +16,6 @@ from worker.kinds import KINDS
 
 EXAMPLES = files("latentia") / "examples"
 LOOK_SECONDS = 0.5
-# Each is otherwise loaded when it is first used; the first of them by any torch optimiser.
-LATE_MODULES = ("torch._dynamo", "latentia.checks.clustering", "latentia.checks.predictive", "optuna")
 
 
 def warm_up() -> None:
@@ -42,9 +39,6 @@ def warm_up_the_rest(engine: Engine) -> None:
         time.sleep(LOOK_SECONDS)
     for name in FAMILIES:
         models.model_class(name)
-    with models.IMPORTING:
-        for module in LATE_MODULES:
-            import_module(module)
     gc.freeze()
 
 

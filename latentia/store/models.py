@@ -5,6 +5,7 @@ import platform
 import threading
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
@@ -14,7 +15,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import Engine
 
 from latentia.errors import InputError
-from latentia.families import family
+from latentia.families import FAMILIES, family
 from latentia.families.base import Artifact, Model
 from latentia.families.specs import Spec
 from latentia.store import records, schema
@@ -26,8 +27,9 @@ from latentia.tables.scans import Window
 FORMAT_VERSION = 1
 LOADED_MODELS = 64
 SPEC: TypeAdapter[Spec] = TypeAdapter(Spec)
-# Threads that import one large library by different doors can each be handed half a module.
-IMPORTING = threading.RLock()
+# Each is otherwise imported when it is first used.
+LATE_MODULES = ("latentia.checks.clustering", "latentia.checks.predictive", "latentia.checks.synthetic", "optuna")
+IMPORTING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,19 @@ class StoredModel:
 
 @cache
 def model_class(name: str) -> type[Model]:
-    with IMPORTING:
-        return family(name)
+    if name != "nlme":
+        with IMPORTING:
+            load_torch_families()
+    return family(name)
+
+
+@cache
+def load_torch_families() -> None:
+    """All at once, since threads that import one large library by different doors can each get half a module."""
+    for module in LATE_MODULES:
+        import_module(module)
+    for name in sorted(FAMILIES.keys() - {"nlme"}):
+        family(name).warm_up()
 
 
 @cache

@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -48,3 +50,9 @@ def test_an_artifact_comes_back_as_it_went_in():
 def test_an_artifact_of_a_later_format_is_refused():
     with pytest.raises(ConflictError, match="format 99"):
         models.unpack_artifact(models.pack_artifact(Artifact({})) | {"format_version": 99})
+
+
+def test_asking_for_one_torch_family_leaves_a_first_fit_nothing_large_to_import():
+    script = "import sys; from latentia.store import models; models.model_class('gmm'); print(*sys.modules)"
+    imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert {"torch._dynamo", "sklearn.tree", "sklearn.linear_model", "optuna"} <= set(imported)
