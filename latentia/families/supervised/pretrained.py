@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import timm
 import torch
-from huggingface_hub import hf_hub_download  # type: ignore[import-not-found, unused-ignore]
+from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from torch import nn
 
