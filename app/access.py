@@ -1,10 +1,13 @@
 """The way in to every `/v1` route: the key first, then a body of bounded size."""
 
+import json
 import secrets
+from collections import Counter
 from collections.abc import Callable, Coroutine
 from typing import Any
 
 import orjson
+from anyio import to_thread
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
@@ -12,6 +15,7 @@ from starlette.types import Message, Receive
 
 from app.problems import DOCUMENTED_PROBLEMS
 from app.service import service_of
+from latentia.errors import InputError
 
 BEARER = HTTPBearer(auto_error=False, description="The key that `latentia key` prints.")
 
@@ -35,6 +39,9 @@ class GuardedRoute(APIRoute):
         async def guard(request: Request) -> Response:
             service = await service_of(request)
             await require_key(request, service.key)
+            if request.query_params and not self.dependant.query_params:
+                remedy = "Put its options in the JSON body." if self.body_field else "Remove what follows the `?`."
+                raise InputError(f"This route takes no query parameters. {remedy}")
             if self.body_field:
                 limit = service.settings.max_json_bytes
                 remedy = "Upload the rows to /v1/datasets, or raise LATENTIA_MAX_JSON_BYTES."
@@ -48,8 +55,27 @@ class GuardedRoute(APIRoute):
 
 class StrictJsonRequest(Request):
     async def json(self) -> Any:
-        # The standard parser lets in NaN and lone surrogates, which cannot be stored or sent back.
-        return orjson.loads(await self.body())
+        return await to_thread.run_sync(parse_json, await self.body())
+
+
+def parse_json(body: bytes) -> Any:
+    # orjson refuses NaN and lone surrogates, which cannot be stored. But it would round two long IDs into one.
+    orjson.loads(body)
+    return json.loads(body, parse_int=whole_number, object_pairs_hook=without_repeats)
+
+
+def whole_number(digits: str) -> int | str:
+    """One that is too long to store stays text."""
+    number = int(digits)
+    return number if abs(number) < 2**63 else digits
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise HTTPException(422, f"An object in the body has `{name[:80]}` twice. Rename or remove one.")
+    return fields
 
 
 async def require_key(request: Request, key: str) -> None:

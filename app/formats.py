@@ -1,7 +1,9 @@
 """A result in the format that `Accept` asks for."""
 
+import json
 import re
 from collections.abc import Collection
+from itertools import accumulate
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -16,6 +18,8 @@ VEGA_LITE = "application/vnd.vegalite+json"
 ALL_TYPES = {**MEDIA_TYPES, "vega-lite": VEGA_LITE, "svg": "image/svg+xml", "png": "image/png"}
 MAX_TEXT_ROWS = 1_000_000
 MAX_BINARY_ROWS = 20_000_000
+# Bytes for each list. Proxies commonly refuse a reply whose headers pass 4 kB in all.
+HEADER_ROOM = {"warnings": 2600, "notes": 600}
 
 # OpenAPI describes this header through a route's response types.
 Accept = Annotated[str, Header(include_in_schema=False)]
@@ -66,8 +70,14 @@ def respond(result: Result, format: str) -> Response:
 
 def fact_headers(facts: dict[str, Any]) -> dict[str, str]:
     """`rows_used` becomes `Latentia-Rows-Used`, for the formats that have no place for it."""
-    return {
-        f"Latentia-{name.replace('_', '-').title()}": quote(str(value), safe="+")
-        for name, value in facts.items()
-        if isinstance(value, str | int | float)
-    }
+    values = {name: quote(str(v), safe="+") for name, v in facts.items() if isinstance(v, str | int | float)}
+    values |= {name: json.dumps(json.loads(to_json(v))) for name, v in facts.items() if isinstance(v, dict)}
+    values |= {name: messages_header(facts[name], room) for name, room in HEADER_ROOM.items() if facts.get(name)}
+    return {f"Latentia-{name.replace('_', '-').title()}": value for name, value in values.items()}
+
+
+def messages_header(messages: list[str], room: int) -> str:
+    """A JSON list in ASCII. If some do not fit, its last entry says how many, and where to read them."""
+    fitting = sum(size <= room for size in accumulate(len(json.dumps(message)) + 2 for message in messages))
+    rest = f"{len(messages) - fitting:,} more do not fit in a header. Ask for JSON, Arrow or Parquet to read them."
+    return json.dumps(messages if fitting == len(messages) else [*messages[:fitting], rest])

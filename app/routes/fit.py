@@ -26,7 +26,7 @@ SHOWN = {name: Example(value=body) for name, body in EXAMPLES.items()}
 
 @router.post("/fit", **STARTS_A_JOB)
 async def fit_model(
-    request: Annotated[FitRequest, Body(openapi_examples=SHOWN)], service: CurrentService, prefer: Prefer = ""
+    request: Annotated[FitRequest, Body(openapi_examples=SHOWN)], service: CurrentService, prefer: Prefer = None
 ) -> Response:
     """Check the model against the data, and queue a job that fits it."""
     return await start_job(service, lambda: prepare(service.engine, request), prefer)

@@ -27,8 +27,9 @@ from worker.broker import wake_worker
 router = guarded_router("jobs")
 
 MAX_WAIT_SECONDS = 600
+# The OpenAPI page would send a default of "" in place of the example.
 Prefer = Annotated[
-    str,
+    str | None,
     Header(
         description="`wait=N` waits up to N seconds for the job to end.", openapi_examples=examples.example("wait=30")
     ),
@@ -57,7 +58,7 @@ STARTS_A_JOB: dict[str, Any] = {
 }
 
 
-async def start_job(service: Service, prepare: Callable[[], jobs.Order], prefer: str) -> Response:
+async def start_job(service: Service, prepare: Callable[[], jobs.Order], prefer: str | None) -> Response:
     """The reply of every route that queues a job."""
 
     def submit() -> Record:
@@ -71,8 +72,8 @@ async def start_job(service: Service, prepare: Callable[[], jobs.Order], prefer:
     return Response(job.model_dump_json(), 202 if job.status in jobs.UNFINISHED else 200, headers, "application/json")
 
 
-async def wait_for(service: Service, job: Job, prefer: str) -> Job:
-    if wait := re.search(r'\bwait\s*=\s*"?(\d+(\.\d+)?)', prefer, re.IGNORECASE):
+async def wait_for(service: Service, job: Job, prefer: str | None) -> Job:
+    if wait := re.search(r'\bwait\s*=\s*"?(\d+(\.\d+)?)', prefer or "", re.IGNORECASE):
         async for change in changes(service, job, min(float(wait[1]), MAX_WAIT_SECONDS)):
             job = change
     return job
@@ -107,7 +108,7 @@ def list_jobs(paging: PagingQuery, service: CurrentService) -> Record:
 
 
 @router.get("/jobs/{id}")
-async def get_job(job: NamedJob, service: CurrentService, prefer: Prefer = "") -> Job:
+async def get_job(job: NamedJob, service: CurrentService, prefer: Prefer = None) -> Job:
     return await wait_for(service, job, prefer)
 
 

@@ -22,7 +22,7 @@ async def assess_model(
     id: Annotated[str, Path(openapi_examples=examples.example(examples.PEOPLE))],
     request: Annotated[assess.AssessRequest, Body(openapi_examples=HELD_OUT)],
     service: CurrentService,
-    prefer: Prefer = "",
+    prefer: Prefer = None,
 ) -> Response:
     """Score predictions, or the realism and privacy of synthetic data, on rows that the model was not fitted to."""
 
@@ -39,7 +39,7 @@ async def bootstrap_model(
     id: Annotated[str, Path(openapi_examples=examples.example(examples.FITTED))],
     request: Annotated[bootstrap.BootstrapRequest, Body(openapi_examples=RESAMPLES)],
     service: CurrentService,
-    prefer: Prefer = "",
+    prefer: Prefer = None,
 ) -> Response:
     """Refit a population model to resamples of its subjects, on all the workers."""
     return await start_job(service, lambda: bootstrap.prepare(service.engine, id, request), prefer)

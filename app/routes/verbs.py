@@ -33,7 +33,7 @@ def add_route(verb: str, request_type: type[VerbRequest]) -> None:
         service: CurrentService,
         body: Any = ... if needs_body else None,
         accept: formats.Accept = "",
-        prefer: Prefer = "",
+        prefer: Prefer = None,
     ) -> Response:
         request = body or request_type.model_validate({})
         if request.save_as is not None:

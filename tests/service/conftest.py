@@ -24,6 +24,16 @@ def cohort(service):
     return service.upload(patients(200, seed=1))
 
 
+@pytest.fixture(autouse=True)
+def no_job_left_running(request):
+    """A failed test would otherwise leave its endless job to hold up all the others."""
+    service = request.getfixturevalue("service") if "service" in request.fixturenames else None
+    yield
+    for job in service.get("/v1/jobs?limit=10").json()["items"] if service else []:
+        if job["finished_at"] is None:
+            service.cancel(job)
+
+
 @pytest.fixture
 def nothing_stored(service, model):
     before = service.totals()

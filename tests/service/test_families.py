@@ -1,6 +1,7 @@
 """The families that take plain tables and pictures, from upload to report."""
 
 import io
+import json
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from latentia.families.options import VERB_OPTIONS
 from latentia.tables.pictures import picture_shapes
 from latentia.tables.reading import read_table
+from latentia.tables.writing import MEDIA_TYPES
 from tests.service.harness import MEASURES, patients, problem, serving
 
 QUICK = {"epochs": 3, "hidden": [8]}
@@ -34,8 +36,8 @@ def test_every_family_gives_the_same_answers_after_a_restart(tmp_path):
             verbs = service.model(model)["verbs"]
             for verb in VERB_OPTIONS.keys() & verbs:
                 given[model, verb] = service.table(model, verb, seed=1).to_csv()
-            if "assess" in verbs:
-                given[model, "assess"] = service.run(f"/v1/models/{model}/assess", dataset=held_out, seed=1)["report"]
+            others = "example" if model == models[0] else held_out
+            given[model, "assess"] = service.run(f"/v1/models/{model}/assess", dataset=others, seed=1)["report"]
         return given
 
     with serving(tmp_path, workers=1) as service:
@@ -54,6 +56,21 @@ def test_any_embedding_can_be_clustered(service, cohort, spec):
     table = service.table(model, "encode", seed=1, clustering={"method": "hierarchical", "clusters": 3})
     added = table.pop("hierarchical_cluster" if spec["family"] == "gmm" else "cluster")
     assert (set(added), table.equals(plain)) == ({1, 2, 3}, True)
+
+
+def test_warnings_and_notes_reach_every_format_and_a_saved_table(service, cohort):
+    model = service.fit(dataset=cohort, model={"family": "ppca"})
+    path, rows = f"/v1/models/{model}/encode", [dict.fromkeys(MEASURES, "50,5") | {"sick": "süß\n☃"}]
+    told = service.post(path, json={"rows": rows}).json()
+    assert "☃" in told["warnings"][0]
+    for media_type in MEDIA_TYPES.values():
+        headers = service.post(path, json={"rows": rows}, headers={"Accept": media_type}).headers
+        assert [json.loads(headers[f"latentia-{name}"]) for name in ("warnings", "notes")] == [
+            told["warnings"],
+            told["notes"],
+        ]
+    saved = service.run(path, rows=rows, save_as="embedding")["dataset"]
+    assert {*told["warnings"], *told["notes"]} <= set(service.get(f"/v1/datasets/{saved}").json()["notes"])
 
 
 def embedded(service, model, dataset, **request):

@@ -9,7 +9,7 @@ NETWORK = {"family": "supervised", "targets": {"a": "normal"}, "ensemble": 1, "e
 RATES = {"learning_rate": {"low": 1e-4, "high": 0.1, "log": True}}
 ENDLESS = {
     "model": NETWORK | {"epochs": 100_000, "patience": 100_000, "batch_size": 2},
-    "search": {"method": "random", "trials": 6, "space": RATES},
+    "search": {"method": "random", "trials": 6, "space": {"learning_rate": {"low": 1e-6, "high": 1e-5}}},
 }
 
 

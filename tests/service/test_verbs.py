@@ -1,10 +1,11 @@
 import io
+import json
 
 import pandas as pd
 import pyarrow as pa
 import pytest
 
-from app.formats import ALL_TYPES, negotiate
+from app.formats import ALL_TYPES, fact_headers, negotiate
 from latentia.families.options import VERB_OPTIONS
 from tests.service.harness import problem
 
@@ -100,3 +101,31 @@ def test_save_as_stores_what_a_direct_request_answers(service, ask):
     direct = ask("simulate", replicates=3, where="ID != 1", seed=int(reply.headers["latentia-seed"]))
     assert service.get(f"/v1/datasets/{dataset}/rows").json()["rows"] == direct.json()["rows"]
     assert service.get(f"/v1/datasets/{dataset}").json()["name"] == "draws"
+
+
+def test_headers_count_the_warnings_that_they_have_no_room_for():
+    warnings = [f"Column {number} has a level that was not seen in training." for number in range(1000)]
+    headers = fact_headers({"warnings": warnings, "notes": warnings, "shrinkage": {"η": float("nan")}})
+    *shown, rest = json.loads(headers["Latentia-Warnings"])
+    assert shown == warnings[: len(shown)]
+    assert rest.startswith(f"{1000 - len(shown)} more")
+    assert json.loads(headers["Latentia-Shrinkage"]) == {"η": None}
+    assert len("".join(headers.values()).encode("ascii")) < 3600
+
+
+def test_inline_ids_keep_every_digit(ask):
+    ids = [10**22 + 1, 10**22 + 2]
+    rows = [{"ID": id, **event} for id in ids for event in ({"TIME": 0, "AMT": 320}, {"TIME": 1, "DV": 5})]
+    assert [row["ID"] for row in ask("score", rows=rows).json()["rows"]] == list(map(str, ids))
+
+
+def test_a_field_that_is_given_twice_is_refused(service, model):
+    body, as_json = '{"where": "ID == 1", "where": "TIME < 5"}', {"Content-Type": "application/json"}
+    assert (
+        "`where` twice" in problem(service.post(f"/v1/models/{model}/score", content=body, headers=as_json))["detail"]
+    )
+
+
+def test_a_model_at_given_values_can_be_assessed(service, dataset):
+    report = service.run("/v1/models/example/assess", dataset=dataset)["report"]
+    assert report["ofv"] == pytest.approx(service.table("example", "score", dataset=dataset)["ofv"].sum())

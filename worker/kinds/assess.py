@@ -22,14 +22,17 @@ def report(engine: Engine, model_id: str, request: AssessRequest, seed: int, run
     stored.model.require_verb("assess")
     if (table := request.read(engine)) is None:
         raise InputError("A model is assessed on rows that it was not fitted to. Give them as `dataset` or `rows`.")
-    selection, training = select(table.frame, request.where), training_rows(engine, stored)
+    selection = select(table.frame, request.where)
+    # A model at given values, such as a published one, has seen no rows.
+    training = table.frame.iloc[:0] if stored.dataset is None else training_rows(engine, stored)
     held_out = scans.in_windows(selection.frame, stored.windows)
     made = stored.model.assess(held_out, training, seed, runtime)  # type: ignore[attr-defined]
     warnings = list(made.get("warnings", []))
     ids = request.dataset, stored.dataset
     if ids[0] and ids[1] and (shared := count_shared_rows(engine, (ids[0], ids[1]), (held_out, training))):
         warnings.append(f"The model was fitted to {shared:,} of these rows, so the figures do not hold for new ones.")
-    return {"seed": seed, **selection.counts} | made | {"warnings": warnings}
+    notes = {"notes": table.notes} if table.notes else {}
+    return {"seed": seed, **selection.counts, **notes} | made | {"warnings": warnings}
 
 
 def prepare(engine: Engine, model_id: str, request: AssessRequest) -> Order:

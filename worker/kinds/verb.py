@@ -88,10 +88,10 @@ def named_table(engine: Engine, request: VerbRequest, options: Options, runtime:
         raise InputError("`where` cannot filter `covariates.model`. Simulate from it with `save_as`, and filter that.")
     if not isinstance(options, SimulateOptions) or options.n is None:
         raise InputError("`covariates.model` makes new subjects. Say how many with `n`.")
-    return Table(made_up_people(engine, source.model, options.n * options.replicates, options.drawn_seed, runtime), [])
+    return made_up_people(engine, source.model, options.n * options.replicates, options.drawn_seed, runtime)
 
 
-def made_up_people(engine: Engine, model_id: str, count: int, seed: int, runtime: Runtime) -> pd.DataFrame:
+def made_up_people(engine: Engine, model_id: str, count: int, seed: int, runtime: Runtime) -> Table:
     stored = models.load(engine, model_id)
     if stored.model.spec.family not in GENERATIVE_FAMILIES:
         raise InputError(
@@ -106,7 +106,8 @@ def made_up_people(engine: Engine, model_id: str, count: int, seed: int, runtime
         # A rehearsal, in which the trial still needs some rows to check.
         count, runtime = min(count, REHEARSED_PEOPLE), Runtime()
     options = SimulateOptions(n=count, seed=own_seed)
-    return numbered(stored.model.run("simulate", training.frame if training else None, options, runtime).table)
+    people = stored.model.run("simulate", training.frame if training else None, options, runtime)
+    return Table(numbered(people.table), people.facts.get("warnings", []))
 
 
 def numbered(table: pd.DataFrame) -> pd.DataFrame:
@@ -126,7 +127,9 @@ def run(engine: Engine, claim: Claim, runtime: Runtime) -> Outcome:
     model_id, verb = claim.request["model"], claim.request["verb"]
     request = REQUESTS[verb].model_validate(claim.request["body"] | {"seed": claim.request["seed"]})
     result, data = answer_with_data(engine, model_id, verb, request, on_cpu(runtime))
-    notes = [f"Made by {verb} with model {model_id}.", *(f"{fact}: {to_json(v)}" for fact, v in result.facts.items())]
+    facts = dict(result.facts)
+    notes = [f"Made by {verb} with model {model_id}.", *facts.pop("warnings", []), *facts.pop("notes", [])]
+    notes += [f"{name}: {to_json(value)}" for name, value in facts.items()]
     origin = origin_of(result, models.load(engine, model_id), request, data)
     return Outcome(dataset=datasets.pack(numbered(result.table), request.save_as, notes, origin))
 
