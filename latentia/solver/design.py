@@ -38,6 +38,21 @@ class Design:
         """With the other samples predicted, but not fitted."""
         return replace(self, observations=replace(self.observations, is_fitted=self.observations.is_fitted & is_kept))
 
+    def part(self, subjects: Ints) -> "Design":
+        """For a run of consecutive subjects."""
+        events, seen, (start, end) = self.events, self.observations, (subjects[0], subjects[-1] + 1)
+        rows, samples = slice(*events.first_row[[start, end]]), slice(*self.samples.first[[start, end]])
+        own: dict[str, Any] = {name: values[rows] for name, values in row_fields(events).items()} | {
+            "table": events.table.iloc[rows],
+            "ids": events.ids[start:end],
+            "first_row": events.first_row[start : end + 1] - rows.start,
+            "subject": events.subject[rows] - start,
+        }
+        sampled = {name: values[samples] for name, values in vars(seen).items()} | {
+            "row": seen.row[samples] - rows.start
+        }
+        return lay_out(self.model, Events(**own), self.dosed[rows], Observations(**sampled), self.structure.occasions)
+
     @cached_property
     def subject_costs(self) -> Ints:
         """How many items each subject has, as a measure of the work to solve it."""
@@ -61,12 +76,20 @@ class Design:
         return Ragged(self.timeline.rows[self.events.first_row[:-1]], np.arange(self.subject_count + 1))
 
 
+def row_fields(events: Events) -> dict[str, Any]:
+    """The arrays that have an entry for each row."""
+    return {name: values for name, values in vars(events).items() if name not in ("table", "ids", "first_row")}
+
+
 def bind(model: Definition, table: pd.DataFrame) -> Design:
     events = read_events(table)
     return lay_out(model, events, dosed_states(model, events), read_observations(model, events))
 
 
-def lay_out(model: Definition, events: Events, dosed: Ints, observations: Observations) -> Design:
+def lay_out(
+    model: Definition, events: Events, dosed: Ints, observations: Observations, occasions: tuple[int, ...] = ()
+) -> Design:
+    """`occasions` keeps those of a larger design, so that its latents fit this one."""
     covariates = read_covariates(model, events)
     if model.start and model.start.at_zero and (early := events.time < 0).any():
         message = "the row comes before 0, where the model starts. Shift the times, or write `start at first row`."
@@ -76,7 +99,7 @@ def lay_out(model: Definition, events: Events, dosed: Ints, observations: Observ
     infused = np.unique(dosed[is_infusion])
     structure = Structure(
         model,
-        occasions=tuple(covariates.occasion_counts.max(axis=0).tolist()),
+        occasions=occasions or tuple(covariates.occasion_counts.max(axis=0).tolist()),
         infused=tuple(infused.tolist()),
         censored=bool(observations.censored[observations.is_fitted].any()),
     )

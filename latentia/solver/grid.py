@@ -1,19 +1,19 @@
 """A design with its samples replaced by a dense grid, for curves and for exposure."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from latentia.errors import LimitError
 from latentia.language.model import Definition
-from latentia.solver.design import Design, lay_out
+from latentia.solver.design import Design, lay_out, row_fields
 from latentia.solver.lanes import Floats, Ints
 from latentia.solver.observations import Observations
 from latentia.solver.timeline import counting
 from latentia.tables.events import Events
 
-MAX_POINTS = 20_000_000
+MAX_POINTS = 5_000_000
 FEWEST_IN_SEGMENT = 32
 # Points stand this share of the span away from events, and so see both sides of a dose.
 STANDOFF = 1e-10
@@ -32,7 +32,9 @@ def on_grid(
     owner, start, end = _segments(events, stretch, starts, ends)
     each = np.maximum(points // np.bincount(owner, minlength=len(starts))[owner], FEWEST_IN_SEGMENT)
     if each.sum() * len(responses) > MAX_POINTS:
-        raise LimitError(f"The curves would need over {MAX_POINTS:,} points. Use fewer subjects or a shorter window.")
+        raise LimitError(
+            f"The curves would need over {MAX_POINTS:,} points. Use fewer subjects, doses or a shorter window."
+        )
     segment, place = counting(each)
     standoff = STANDOFF * (np.abs(starts) + np.abs(ends))[owner]
     start, end = start + standoff, end - standoff
@@ -44,15 +46,10 @@ def on_grid(
     source = np.where(is_new, -1, order)
     previous = np.maximum.accumulate(source)
     subject = events.subject[previous]
-    copied = {field.name: getattr(events, field.name) for field in fields(Events)}
-    own: dict[str, Any] = {
-        name: np.where(is_new, values.dtype.type(0), values[previous])
-        for name, values in copied.items()
-        if isinstance(values, np.ndarray) and name != "first_row"
-    }
+    own = {name: np.where(is_new, cells.dtype.type(0), cells[previous]) for name, cells in row_fields(events).items()}
     needed = {name.casefold() for name in (*design.model.names, *design.model.occasion_columns)}
     table = events.table[[name for name in events.table.columns if name.casefold() in needed]]
-    own |= {
+    changed: dict[str, Any] = {
         "table": table.reset_index(drop=True).reindex(source).set_axis(events.table.index[previous]),
         "first_row": np.searchsorted(subject, np.arange(len(events.first_row))),
         "subject": subject,
@@ -62,7 +59,8 @@ def on_grid(
     rows = np.repeat(np.flatnonzero(is_new), len(responses))
     zeros, empty = np.zeros(len(rows), np.int64), np.full(len(rows), np.nan)
     samples = Observations(rows, zeros, np.resize(responses, len(rows)), empty, zeros, empty, zeros > 0)
-    return lay_out(model or design.model, replace(events, **own), np.where(is_new, -1, design.dosed[previous]), samples)
+    dosed = np.where(is_new, -1, design.dosed[previous])
+    return lay_out(model or design.model, replace(events, **own | changed), dosed, samples, design.structure.occasions)
 
 
 def _segments(events: Events, stretch: Ints, starts: Floats, ends: Floats) -> tuple[Ints, Floats, Floats]:

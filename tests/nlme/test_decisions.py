@@ -150,3 +150,12 @@ def test_forecast_intervals_cover_later_samples():
     data = trial(model.spec.code, "TIME,AMT\n0,100\n4,.\n20,.", 300, WT=[70] * 300)
     later = run(model, "predict", data, given="TIME < 10", interval=0.8, seed=1).query("TIME > 10")
     assert later["DV"].between(later["DV_lower"], later["DV_upper"]).mean() == pytest.approx(0.8, abs=0.06)
+
+
+def test_a_large_trial_keeps_each_person_the_same_on_every_regimen():
+    code = MODEL.replace("exp(eta)", "exp(eta + kappa)") + "latent kappa ~ Normal(var=0.1) per OCC"
+    regimens = {"one": {"amount": 100}, "double": [{"amount": 200}, {"amount": 1, "time": 30, "duration": 1}]}
+    metrics = {"variable": "cp", "window": [0, 24], "per": "subject"}
+    auc = run(code, "simulate", n=2000, regimens=regimens, covariates=AT_70, metrics=metrics)["auc"].to_numpy()
+    np.testing.assert_allclose(auc[2000:], 2 * auc[:2000])
+    assert len(set(auc[:2000])) == 2000

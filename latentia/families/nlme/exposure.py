@@ -5,18 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from latentia.errors import DataError, InputError
+from latentia.errors import DataError, InputError, LimitError
 from latentia.families.nlme.screening import split_outputs
 from latentia.families.nlme.simulation import Simulation
 from latentia.families.trial_options import Metrics
+from latentia.inference.shards import split
 from latentia.language.expressions import Call, Name, Number, names_in
 from latentia.language.filters import matching_rows, parse_option
 from latentia.language.statements import Derivative
 from latentia.solver.design import Design
-from latentia.solver.grid import on_grid, stretches
+from latentia.solver.grid import FEWEST_IN_SEGMENT, on_grid, stretches
+from latentia.solver.lanes import Floats
 from latentia.tables.rows import row_at
 
 POINTS = 200
+MAX_POINTS = 2_000_000_000
+CHUNK_SCALE = 8  # a chunk is several shards, so that the threads have work
 AREA = "area under the curve"  # no name in model text can clash with it
 MEASURES = ["auc", "peak", "peak_time", "trough", "last"]
 LEVELS = {"p05": 0.05, "median": 0.5, "p95": 0.95}
@@ -24,7 +28,7 @@ LEVELS = {"p05": 0.05, "median": 0.5, "p95": 0.95}
 
 def measure(simulation: Simulation, metrics: Metrics) -> pd.DataFrame:
     """One row for each replicate and subject. The AUC is a state of its own, so it needs no grid."""
-    design, count = simulation.design, simulation.design.subject_count
+    design = simulation.design
     if not split_outputs(design.model, [metrics.variable])[0]:
         raise InputError(
             f"The model computes nothing from `{metrics.variable}`. Name a variable, such as a concentration."
@@ -32,11 +36,27 @@ def measure(simulation: Simulation, metrics: Metrics) -> pd.DataFrame:
     _require_unbroken(design, *metrics.window)
     within = Call("if", (Call(">", (Name("t"), Number(metrics.window[0]))), Name(metrics.variable), Number(0)))
     model = replace(design.model, derivatives=(*design.model.derivatives, Derivative(0, AREA, within)))
-    starts, ends = (np.full(count, edge) for edge in metrics.window)
-    grid = on_grid(design, starts, ends, POINTS, [-1], model)
+    # The grid is far larger than the design, so it is laid out for a few subjects at a time.
+    points = POINTS + FEWEST_IN_SEGMENT * design.subject_costs
+    if simulation.replicates * int(points.sum()) > MAX_POINTS:
+        raise LimitError(
+            f"The exposure would need over {MAX_POINTS:,} points. Use fewer subjects, doses or replicates."
+        )
+    parts = []
+    for subjects in split(points // CHUNK_SCALE + 1, threads=1):
+        simulation.runtime.report(stage="measuring", fraction=int(subjects[0]) / design.subject_count)
+        starts, ends = (np.full(len(subjects), edge) for edge in metrics.window)
+        grid = on_grid(design.part(subjects), starts, ends, POINTS, [-1], model)
+        parts.append(_measure_on(simulation.part(grid, subjects, (metrics.variable, AREA))))
+    return pd.DataFrame(np.concatenate(parts, axis=1).reshape(-1, len(MEASURES)), columns=MEASURES)
+
+
+def _measure_on(simulation: Simulation) -> Floats:
+    """[replicates, subjects, measures]"""
+    grid = simulation.design
     first, times = grid.samples.first, grid.events.time[grid.observations.row]
     parts = []
-    for block in replace(simulation, design=grid, outputs=(metrics.variable, AREA)).blocks():
+    for block in simulation.blocks():
         values, area = block.outputs.transpose(2, 0, 1)
         peak = np.maximum.reduceat(values, first[:-1], axis=1)
         at_peak = np.where(values == peak[:, grid.sample_subject], times, np.inf)
@@ -47,8 +67,8 @@ def measure(simulation: Simulation, metrics: Metrics) -> pd.DataFrame:
             np.minimum.reduceat(values, first[:-1], axis=1),
             values[:, first[1:] - 1],
         ]
-        parts.append(np.stack(found, axis=-1).reshape(-1, len(MEASURES)))
-    return pd.DataFrame(np.concatenate(parts), columns=MEASURES)
+        parts.append(np.stack(found, axis=-1))
+    return np.concatenate(parts)
 
 
 def target_columns(metrics: Metrics | None) -> list[str]:

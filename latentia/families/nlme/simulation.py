@@ -1,7 +1,7 @@
 """Draws latents, solves, and draws the data, in blocks that bound the memory in use."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -46,7 +46,13 @@ class Simulation:
     outputs: tuple[str, ...] = ()
     fixed: dict[str, float] | None = None
     person: Ints | None = None  # subjects that are one person share their latents
-    group: Ints | None = None  # of each person
+    group: Ints | None = None  # of each person; it also says how many people there are
+
+    def part(self, design: Design, subjects: Ints, outputs: tuple[str, ...]) -> "Simulation":
+        """The same people, on a design for some of the subjects. It leaves progress to its caller."""
+        assert self.person is not None
+        quiet = replace(self.runtime, on_progress=lambda progress: None)
+        return replace(self, design=design, person=self.person[subjects], outputs=outputs, runtime=quiet)
 
     def blocks(self) -> Iterator[Block]:
         shards = split(self.design.subject_costs, threads=1)
@@ -95,7 +101,7 @@ class Simulation:
         """[replicates, subjects, inputs], with a uniform draw where the cluster will go."""
         rng = np.random.default_rng([self.seed, LATENT_STREAM, span.start])
         person = np.arange(self.design.subject_count) if self.person is None else self.person
-        shape = len(span), int(person.max()) + 1
+        shape = len(span), len(person if self.group is None else self.group)
         normal, uniform = rng.standard_normal((*shape, len(self.design.structure.latents))), rng.random(shape)
         turn = np.add.outer(span, np.zeros(1, np.int64) if self.group is None else self.group) % len(self.populations)
         parameters, factors = (stacked[turn if len(stacked) > 1 else turn[:1, :1]] for stacked in self._stacked)
