@@ -99,14 +99,16 @@ class Column:
         cells = frame[name]
         codes, written = pd.factorize(_days(frame, name) if self.storage == "date" else cells)
         # Compared as text, since one upload may hold the number 1 where another held the label "1".
-        positions = pd.Index([_label(level) for level in self.levels]).get_indexer(pd.Index(map(_label, written)))
+        known = {_label(level): at for at, level in enumerate(self.levels)}
+        known = {_truth(label): at for label, at in known.items()} | known
+        positions = np.array([known.get(label, known.get(_truth(label), -1)) for label in map(_label, written)], int)
         values = np.append(np.where(positions < 0, np.nan, positions), np.nan)[codes]
         if (unseen := np.isnan(values) & (codes >= 0)).any():
             first = int(unseen.argmax())
             row, what = int(frame.index[first]), f"{quoted(_label(cells.iloc[first]))} was not seen in training"
             if warnings is None:
-                known = ", ".join(self.labels[:20]) + (", ..." if len(self.levels) > 20 else "")
-                raise DataError(f"{what}, which had: {known}. Correct it, empty the cell, or fit again.", row, name)
+                had = ", ".join(self.labels[:20]) + (", ..." if len(self.levels) > 20 else "")
+                raise DataError(f"{what}, which had: {had}. Correct it, empty the cell, or fit again.", row, name)
             cells_like_it = counted(int(unseen.sum()), "such cell")
             warnings.append(f"Column {name}: {what} (row {row}; {cells_like_it}), so it is treated as empty.")
         return values
@@ -155,6 +157,11 @@ def _storage(cells: pd.Series) -> Storage:
 def _label(level: object) -> str:
     level = level.item() if isinstance(level, np.generic) else level
     return str(level) if isinstance(level, float) and not level.is_integer() else spell(level)
+
+
+def _truth(label: str) -> str:
+    """R writes TRUE and Python True, and JSON's and Parquet's are read as 1."""
+    return {"true": "1", "false": "0"}.get(label.lower(), label)
 
 
 def _levels(frame: pd.DataFrame, name: str, storage: Storage) -> list[Any]:

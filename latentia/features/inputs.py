@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from latentia.errors import LimitError
 from latentia.features.column import Column
+from latentia.tables.notes import listed_rows
 
 MOST_CELLS = 500_000_000
 
@@ -65,6 +66,8 @@ class InputCoding:
             else:
                 # Far enough to change no real value, and near enough for float32 to square.
                 block[:, 0] = np.where(is_empty, 0, np.clip((values - moments[0]) / moments[1], -1e6, 1e6))
+                if warnings is not None:
+                    warnings += _far_outside(column, values, frame.index)
             if column.missing_share > 0:
                 features[:, start] = is_empty
                 start += 1
@@ -74,6 +77,19 @@ class InputCoding:
                     "training. Such cells are given the training mean."
                 )
         return features
+
+
+def _far_outside(column: Column, values: NDArray[np.float64], rows: pd.Index) -> list[str]:
+    reach = column.high - column.low
+    if not (is_far := (values < column.low - reach) | (values > column.high + reach)).any():
+        return []
+    low, high = (
+        f"{end:g}" if isinstance(end, float) else end for end in column.cells(np.array([column.low, column.high]))
+    )
+    return [
+        f"Column {column.name} is far outside its training range, {low} to {high}, in "
+        f"{listed_rows(rows[is_far].tolist())}. Results there cannot be trusted. Check the unit."
+    ]
 
 
 def _width(column: Column) -> int:

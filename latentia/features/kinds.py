@@ -16,9 +16,15 @@ Kind = Literal["number", "count", "category", "date", "constant", "identifier", 
 MOST_LEVELS = 1_000
 # Up to this many distinct cells prove nothing: a short table has few repeats, and a scale may run 1, 2, 3, 3a.
 FEW_VALUES = 12
+# With fewer rows, whole numbers may be close together and all distinct by chance.
+LEAST_NUMBERED_ROWS = 100
+SUBJECT_NAME = re.compile(
+    r"id|mrn|eid|rid|u?subjid|subject|subj|patient|participant|person"
+    r"|(subj|sub|subject|pt|pat|patient|participant|person|animal|donor|volunteer|case)[\W_]?(id|no|nr|num|nbr|number)",
+    re.IGNORECASE,
+)
 IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|mrn|u?subjid)$|^id[\W_]|^(subject|patient|participant|record|row)[\W_]?(id|no|number)$)"
-    r"|[a-z]I[Dd]$|^(?i:subject|patient|participant|rownames)$"
+    r"(?i:(^|[\W_])(id|uuid|mrn|u?subjid)$|^id[\W_]|^(record|row|sample)[\W_]?(id|no|number)$|^rownames$)|[a-z]I[Dd]$"
 )
 
 
@@ -40,6 +46,10 @@ def kind_of(name: str, cells: pd.Series) -> Kind:
     return _text_kind(name, filled, distinct.astype("str"))
 
 
+def is_named_as_identifier(name: str) -> bool:
+    return bool(SUBJECT_NAME.fullmatch(name) or IDENTIFIER_NAME.search(name))
+
+
 def _are_fractions(values: NDArray[np.floating]) -> bool:
     """Enough to settle most columns of measurements from their first rows."""
     distinct = np.unique(values[np.isfinite(values)])
@@ -53,14 +63,21 @@ def _numeric_kind(name: str, filled: pd.Series, distinct: pd.Series) -> Kind:
         return "category"
     if not is_whole:
         return "number"
-    numbers_the_rows = len(values) == len(filled) > FEW_VALUES and values[0] in (0, 1) and (np.diff(values) == 1).all()
-    if numbers_the_rows or IDENTIFIER_NAME.search(name):
+    if (len(values) == len(filled) and _number_the_rows(values)) or is_named_as_identifier(name):
         return "identifier"
     return "count" if values.min() >= 0 else "number"
 
 
+def _number_the_rows(values: NDArray[np.float64]) -> bool:
+    """From 0 or 1, in order. A filter or a split leaves gaps in the count, or shuffles it."""
+    if len(values) > FEW_VALUES and values[0] in (0, 1) and (np.diff(values) == 1).all():
+        return True
+    # A measurement that crowded into so narrow a range would repeat itself.
+    return len(values) >= LEAST_NUMBERED_ROWS and 0 <= values.min() <= values.max() < 4 * len(values)
+
+
 def _text_kind(name: str, filled: pd.Series, distinct: pd.Series) -> Kind:
-    if IDENTIFIER_NAME.search(name) and len(distinct) > 2:
+    if is_named_as_identifier(name) and len(distinct) > 2:
         return "identifier"
     is_number = distinct.str.match(PLAIN_NUMBER)
     if is_number.sum() > FEW_VALUES and is_number.mean() > 0.8 and not distinct.str.match(CODE).any():

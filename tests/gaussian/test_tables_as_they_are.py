@@ -139,3 +139,16 @@ def test_tables_that_cannot_be_fitted(name):
 def test_a_shape_that_cannot_be_kept_is_named():
     skewed = COHORT.assign(crp=np.random.default_rng(0).lognormal(0, 1.5, len(COHORT)))
     assert "suits crp poorly" in fit("ppca", skewed).summary["warnings"][-1]
+
+
+def test_clusters_that_trace_a_skewed_column_are_doubted():
+    rng = np.random.default_rng(0)
+    assert "logarithms are not: x0, x1" in " ".join(fit("gmm", rng.lognormal(size=(400, 2))).summary["warnings"])
+    rare_group = rng.normal(10, 1, (400, 2)) + 20 * (rng.random((400, 1)) < 0.05)
+    assert "logarithms" not in " ".join(fit("gmm", rare_group).summary["warnings"])
+
+
+def test_predicting_an_absent_column_says_how():
+    values = np.random.default_rng(0).standard_normal((30, 3))
+    with pytest.raises(DataError, match=r"x2.*send it with empty cells"):
+        run(fit("ppca", values), "predict", values[:, :2])

@@ -22,6 +22,7 @@ from latentia.features.column import Floats
 from latentia.features.results import require_data, restored_table, row_table
 from latentia.inference.splits import split_rows
 from latentia.runtime import Runtime
+from latentia.tables.columns import require_column
 
 CELLS_AT_ONCE = 1_000_000
 MOST_ASSESSED_ROWS = 20_000
@@ -154,6 +155,8 @@ class GaussianModel(Model):
 
     def predict(self, data: pd.DataFrame | None, options: PredictOptions, runtime: Runtime) -> Result:
         data = require_data(data, options.keep)
+        for name in self.columns:
+            require_column(data, name, "to predict all of it, send it with empty cells")
         warnings: list[str] = []
         rows = self.layout.rows(data, warnings)
         _require_room(len(rows), len(self.columns), runtime)

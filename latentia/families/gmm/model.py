@@ -3,6 +3,7 @@
 from typing import cast
 
 import numpy as np
+import pandas as pd
 from torch import Tensor
 
 from latentia.errors import DataError, InputError, LimitError
@@ -20,6 +21,7 @@ from latentia.runtime import Runtime
 MOST_FULL_COLUMNS = 300
 MOST_CHOSEN_COMPONENTS = 30
 MOST_INFLATION = 1e6
+SKEW_SAMPLE = 2_000
 
 
 class GmmModel(GaussianModel):
@@ -84,9 +86,20 @@ def _warnings(mixture: Mixture, fitter: MixtureFitter, layout: Layout, was_chose
             f"{listed(small)}. They may be outliers."
         )
     warnings += _column_warnings(mixture, fitter, layout)
+    if len(sizes) > 1 and (skewed := _log_normal_columns(layout, fitter.rows)):
+        warnings.append(
+            f"These columns are skewed, and their logarithms are not: {listed(skewed)}. Some clusters may only trace "
+            "their tails. To look for real groups, fit the logarithms."
+        )
     if was_chosen and len(sizes) == MOST_CHOSEN_COMPONENTS:
         warnings.append(f"BIC still fell at {len(sizes)} components, where the search ends. `components` can be more.")
     return warnings
+
+
+def _log_normal_columns(layout: Layout, rows: Rows) -> list[str]:
+    values = pd.DataFrame(layout.in_units(rows[:: 1 + len(rows) // SKEW_SAMPLE].numbers))
+    is_skewed = (values.skew() > 1.5) & (values.where(values > 0).apply(np.log).skew().abs() < 0.5)
+    return [column.name for column, has in zip(layout.numeric, is_skewed, strict=True) if has and column.low > 0]
 
 
 def _column_warnings(mixture: Mixture, fitter: MixtureFitter, layout: Layout) -> list[str]:
