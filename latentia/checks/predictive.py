@@ -94,8 +94,20 @@ def predictive_report(
         "kind": "predictive",
         "rows": {"training": len(training_labels), "held_out": len(held_out)},
         "targets": reports,
-        "warnings": [f"No held-out row has a label for {name}." for name in targets if name not in labelled],
+        "warnings": [f"No held-out row has a label for {name}." for name in targets if name not in labelled]
+        + [text for name, report in reports.items() if is_class[name] for text in _never_chosen(name, report)],
     }
+
+
+def _never_chosen(name: str, report: Report) -> list[str]:
+    levels, counts = report["confusion"]["levels"], np.array(report["confusion"]["true_by_predicted"])
+    chosen = np.flatnonzero(counts.sum(axis=0))
+    if len(chosen) > 1 or counts[chosen].sum() == counts.sum():
+        return []
+    return [
+        f"The likeliest level of {name} is {levels[chosen[0]]} in every row, so accuracy says nothing. "
+        "Judge by `auc` and `log_loss`, and set your own threshold on the probabilities."
+    ]
 
 
 def _numeric_report(
@@ -125,26 +137,23 @@ def _class_report(
 ) -> Report:
     prefix = f"{name}_prob_"
     stated = [column.removeprefix(prefix) for column in predicted.columns if column.startswith(prefix)]
-    learned, found = (Column.learn(frame, name, "category") for frame in (training, held_out))
-    known = list(dict.fromkeys([*learned.labels, *stated]))
+    learned = Column.learn(training, name, "category")
+    codes, rows = learned.values(held_out, []), held_out[name].notna().to_numpy()
     # A level that training never saw stays in, as one that the model always gets wrong.
-    levels = list(dict.fromkeys([*known, *found.labels]))
-
-    def codes(column: Column, frame: pd.DataFrame) -> Floats:
-        positions = np.array([*map(levels.index, column.labels), np.nan])
-        return positions[np.nan_to_num(column.values(frame), nan=-1).astype(np.intp)]
-
-    rows = held_out[name].notna().to_numpy()
-    truth = codes(found, held_out)[rows].astype(np.intp)
+    is_new = rows & np.isnan(codes)
+    new = Column.learn(held_out[is_new], name, "category")
+    levels = list(dict.fromkeys([*learned.labels, *stated, *new.labels]))
+    codes[is_new] = np.array([*map(levels.index, new.labels)])[new.values(held_out[is_new]).astype(np.intp)]
+    truth = codes[rows].astype(np.intp)
     probabilities = predicted.reindex(columns=[prefix + level for level in levels], fill_value=0).to_numpy(float)[rows]
-    if len(known) == 2 and len(stated) == 1:
-        probabilities[:, 1 - known.index(stated[0])] = 1 - probabilities.sum(axis=1)
+    if len(learned.labels) == 2 and len(stated) == 1:
+        probabilities[:, 1 - levels.index(stated[0])] = 1 - probabilities.sum(axis=1)
     chosen = probabilities.argmax(axis=1)
     if len(levels) == 2:
         calibrated = {"of": prefix + levels[1]} | calibration(probabilities[:, 1], truth == 1)
     else:
         calibrated = {"of": "the likeliest level"} | calibration(probabilities.max(axis=1), truth == chosen)
-    others = baselines.predictions(name, codes(learned, training), rows, len(levels))
+    others = baselines.predictions(name, learned.values(training), rows, len(levels))
     confusion = np.bincount(truth * len(levels) + chosen, minlength=len(levels) ** 2).reshape(len(levels), -1)
     return {
         "rows": len(truth),

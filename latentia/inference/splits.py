@@ -1,6 +1,5 @@
 """Choosing the rows to withhold, so that none of them has a relative among the training rows."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +12,13 @@ from scipy.sparse.csgraph import connected_components
 
 from latentia.errors import DataError
 from latentia.families.base import Holdout
-from latentia.tables.columns import require_column
+from latentia.features.kinds import SUBJECT_NAME, is_named_as_identifier
+from latentia.tables.cells import spell
+from latentia.tables.columns import find_column, require_column
+from latentia.tables.notes import counted
 
-SUBJECT_NAME = re.compile(r"id|usubjid|(subj|subject|patient|participant|person)[\W_]?(id)?", re.IGNORECASE)
+# An identifier with fewer values is more likely a site's or an arm's than a subject's.
+LEAST_SUBJECTS = 20
 
 Positions = NDArray[np.intp]
 
@@ -34,18 +37,46 @@ def split_rows(
     holdout = holdout or Holdout()
     if holdout.table is not None:
         return Split(data, holdout.table, None)
-    by = subject_column(data, holdout)
+    by = subject_column(data, holdout, columns)
     withheld = np.zeros(len(data), bool)
     withheld[withhold_share(related_rows(data, columns, by), holdout.fraction or fraction, seed)] = True
     return Split(data[~withheld], data[withheld], by)
 
 
-def subject_column(data: pd.DataFrame, holdout: Holdout | None) -> str | None:
-    """The holdout's `by`, or else a column that is named like a subject's ID and repeats."""
+def subject_column(
+    data: pd.DataFrame, holdout: Holdout | None, modelled: Sequence[str] = (), targets: Sequence[str] = ()
+) -> str | None:
+    """The holdout's `by`, or else an identifier that repeats: one named for a subject, or the one with most values.
+
+    The levels of a target, or of another identifier that is `modelled`, must be on both sides to be learned.
+    """
     if holdout and holdout.by:
         return require_column(data, holdout.by, "`validation.by` names it")
-    named = (column for column in data.columns if SUBJECT_NAME.fullmatch(column))
-    return next((column for column in named if 1 < data[column].nunique() < data[column].count()), None)
+    names = [name for name in data.columns if is_named_as_identifier(name) and name not in targets]
+    # Two values under `patient` tell patients from controls.
+    counts = {name: count for name in names if (count := data[name].nunique()) > 2 or name.casefold().endswith("id")}
+    repeating = [name for name, count in counts.items() if 1 < count < data[name].count()]
+    many = [name for name in repeating if counts[name] >= LEAST_SUBJECTS]
+    if named := [name for name in repeating if SUBJECT_NAME.fullmatch(name)]:
+        # A patient may have several cases, and the patient is what must stay whole.
+        return min(named, key=lambda name: (name not in many, counts[name]))
+    if any(SUBJECT_NAME.fullmatch(name) and name.casefold() != "id" for name in counts):
+        return None
+    read = {name.casefold() for name in modelled}
+    return max((name for name in many if name.casefold() not in read), key=counts.__getitem__, default=None)
+
+
+def shared_subjects(training: pd.DataFrame, other: pd.DataFrame, by: str | None, role: str) -> list[str]:
+    """A warning if the `other` rows, which should be new, have subjects that were trained on."""
+    if not by or by not in training or not (name := find_column(other, by)):
+        return []
+    known, found = (set(map(spell, cells.dropna().unique().tolist())) for cells in (training[by], other[name]))
+    if not (count := len(known & found)):
+        return []
+    return [
+        f"The {role} dataset shares {counted(count, 'value')} of {by} with the training rows. If they are the same "
+        "subjects, its figures are too hopeful for new ones."
+    ]
 
 
 def related_rows(

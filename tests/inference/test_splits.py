@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from latentia.errors import DataError
 from latentia.families.base import Holdout
-from latentia.inference.splits import related_rows, split_rows, withhold_folds, withhold_share
+from latentia.inference.splits import related_rows, split_rows, subject_column, withhold_folds, withhold_share
 
 
 def visits(subjects=50, name="ID"):
@@ -71,3 +71,17 @@ def test_withheld_rows_are_whole_groups_and_never_none_or_all(sizes, fraction, s
 def test_each_fold_gets_its_share_of_a_rare_level():
     strata = (np.arange(200) < 10).astype(int)
     assert [strata[fold].sum() for fold in withhold_folds(np.arange(200), 5, 1, strata)] == [2] * 5
+
+
+@pytest.mark.parametrize("name", ["PTID", "PatientNum", "MRN", "subject_no", "animal_id", "lesionId"])
+def test_subjects_are_found_under_their_usual_names(name):
+    data = visits(name=name)
+    assert subject_column(data.assign(site_id=data[name] % 4, image_id=data.index), None) == name
+
+
+def test_what_is_not_a_subject_is_not_kept_whole():
+    data = visits(name="class_id")
+    assert subject_column(data, None, targets=["class_id"]) is None
+    assert subject_column(data, None, modelled=["class_id"]) is None
+    assert subject_column(data.assign(patient_id=data.index), None) is None
+    assert subject_column(pd.DataFrame({"patient": [0, 1] * 20}), None) is None

@@ -3,10 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import special, stats
 
+from latentia.families.supervised.calibration import calibrate, coverage_doubts
+from latentia.families.supervised.likelihood import Likelihood
+from latentia.families.supervised.targets import label_matrix, learn_targets
 from latentia.runtime import Runtime
-from tests.supervised.fits import fit, numbered, run, stored
+from tests.supervised.fits import fit, numbered, run, spec, stored
 
 FULL = {"covariance": "full"}
 TARGETS = {"size": "normal", "level": "lognormal", "dead": "bernoulli", "grade": "categorical", "u": FULL, "v": FULL}
@@ -157,3 +161,12 @@ def test_fixed_and_known_variances_and_a_softplus_mean():
     np.testing.assert_allclose(reported_normal(own, "b").std(), 2, rtol=1e-6)
     assert (own["c"] >= 0).all()
     np.testing.assert_allclose(own["c"][1:], [0, 3, 4.5], atol=0.2)
+
+
+def test_limits_from_few_labels_are_students():
+    table = pd.DataFrame({"y": np.random.default_rng(0).standard_normal(12)})
+    likelihood = Likelihood(learn_targets(spec(targets={"y": "normal"}), table))
+    labels = torch.tensor(label_matrix(likelihood.targets, table))
+    _, shift = calibrate(likelihood, torch.zeros(12, 2), labels)
+    assert shift[1].exp() * stats.norm.ppf(0.95) == pytest.approx(stats.t.ppf(0.95, 11), rel=1e-3)
+    assert f"as little as {stats.beta.ppf(0.025, 11.7, 1.3):.0%}" in coverage_doubts(likelihood, labels)[0]

@@ -44,4 +44,7 @@ class SupervisedSpec(NetworkSpec):
         max_length=100,
         description="A pretrained timm model that reads the pictures in place of the CNN, such as resnet18.a1_in1k.",
     )
+    pool_by: str | None = Field(
+        default=None, description="A subject column. Each subject gets one answer, from all of its rows."
+    )
     ensemble: int | None = Field(default=None, ge=1, le=20, description="How many networks are averaged.")

@@ -1,16 +1,22 @@
 """Rescales probabilities and spreads so that they hold on rows that the networks were not trained on."""
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.optimize import minimize
+from scipy.special import betaincinv, ndtri, stdtrit
 from torch import Tensor
 
 from latentia.families.supervised.likelihood import Likelihood
 from latentia.features.column import Floats
+from latentia.tables.notes import counted
 
 MOST_ROWS = 50_000
 # Priors that centre on no change, so that a few withheld rows cannot undo what many training rows taught.
 LOG_GAIN_SD = 0.3
 SHIFT_SD = 0.3
+# Below this many labels, the coverage of one fit's intervals is too uncertain to go unsaid.
+FEW_LABELS = 100
 
 
 class FairOutputs:
@@ -62,4 +68,23 @@ def calibrate(likelihood: Likelihood, outputs: Tensor, labels: Tensor) -> tuple[
     start = torch.zeros(2 * likelihood.width, dtype=torch.float64).numpy()
     best = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 60, "ftol": 1e-6})
     gain, shift = adjustment(torch.tensor(best.x))
+    counts = (labels == labels).sum(dim=0)[likelihood.numeric].numpy()
+    shift[log_sds] += torch.from_numpy(np.log(_widening(counts))) * is_free[log_sds]
     return gain.float(), shift.float()
+
+
+def _widening(counts: NDArray[np.int64]) -> Floats:
+    """A spread that few labels estimate needs Student's limits. This gives a normal the same ones at 90%."""
+    return stdtrit(np.maximum(counts - 1, 1), 0.95) / ndtri(0.95)
+
+
+def coverage_doubts(likelihood: Likelihood, labels: Tensor) -> list[str]:
+    """Limits set by n labels hold a share of new rows that is Beta(0.9 (n + 1), 0.1 (n + 1)), whatever their law."""
+    counts = (labels == labels).sum(dim=0).tolist()
+    return [
+        f"The limits of {likelihood.targets[at].name} rest on {counted(counts[at], 'withheld label')}, so its 90% "
+        f"interval may hold as little as {betaincinv(0.9 * (counts[at] + 1), 0.1 * (counts[at] + 1), 0.025):.0%} of "
+        "new rows. More rows would settle it."
+        for at in likelihood.numeric
+        if counts[at] < FEW_LABELS and not likelihood.targets[at].sd
+    ]

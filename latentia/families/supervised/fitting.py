@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from latentia.families.specs.supervised import SupervisedSpec
-from latentia.families.supervised.calibration import FairOutputs, calibrate
+from latentia.families.supervised.calibration import FairOutputs, calibrate, coverage_doubts
 from latentia.families.supervised.defaults import architecture_for, schedule_for
+from latentia.families.supervised.evidence import Evidence
 from latentia.families.supervised.likelihood import Likelihood
 from latentia.families.supervised.network import Architecture, Member, in_batches
 from latentia.families.supervised.reader import Inputs, Reader
@@ -92,7 +93,7 @@ class Trainer:
 
 def fit_ensemble(
     spec: SupervisedSpec, study: Study, seed: int, runtime: Runtime
-) -> tuple[Reader, Architecture, list[Member], dict[str, Any]]:
+) -> tuple[Reader, Architecture, list[Member], Evidence | None, dict[str, Any]]:
     """The members come back on the CPU, with the fit's summary."""
     generator = start_training(runtime, seed)
     device, rows = generator.device, len(study.frame) - len(study.withheld[0])
@@ -125,15 +126,19 @@ def fit_ensemble(
         histories.append(history)
 
     runtime.report(stage="calibrating")
-    unseen = counts[:, 0] > 0
-    likelihood, outputs, answers = Likelihood(study.targets), totals[unseen] / counts[unseen], labels.cpu()[unseen]
-    gain, shift = calibrate(likelihood, outputs, answers)
+    likelihood, unseen, outputs, labels = Likelihood(study.targets), counts[:, 0] > 0, totals / counts, labels.cpu()
+    gain, shift = calibrate(likelihood, outputs[unseen], labels[unseen])
     for member in members:
         member.rescale(gain, shift)
-    losses = _row_losses(study, likelihood, gain * outputs + shift, answers)
-    blind_losses = _row_losses(study, likelihood, likelihood.start(study.labels[study.training])[0], answers)
+    pool, blind, evidence = study.pool, likelihood.start(study.labels[study.training])[0], None
+    sizes = pool.sizes(unseen)
+    outputs, answers = pool.mean(gain * outputs + shift, unseen)[sizes > 0], labels[pool.firsts][sizes > 0]
+    if pool.column:
+        evidence = Evidence.learn(likelihood, blind, outputs, sizes[sizes > 0], answers)
+        outputs = evidence.combined(likelihood, outputs.double(), sizes[sizes > 0])
+    losses, blind_losses = (_row_losses(study, likelihood, own, answers) for own in (outputs, blind))
     summary = {
-        "rows": {"training": int(study.training.sum()), "withheld": len(answers)},
+        "rows": {"training": int(study.training.sum()), "withheld": int(unseen.sum())},
         "kept_whole": study.kept_whole,
         "validation_loss": float(losses.mean()),
         "loss_without_inputs": float(blind_losses.mean()),
@@ -142,9 +147,11 @@ def fit_ensemble(
         | {name: getattr(schedule, name) for name in ("optimizer", "learning_rate", "batch_size", "epochs", "patience")}
         | {name: getattr(schedule, name) for name in ("l1", "l2", "weight_decay")},
         "members": [history.summary() for history in histories],
-        "warnings": study.warnings + _doubts(blind_losses - losses, schedule, histories),
+        "warnings": study.warnings
+        + _doubts(blind_losses - losses, schedule, histories)
+        + coverage_doubts(likelihood, answers),
     }
-    return reader, architecture, members, summary
+    return reader, architecture, members, evidence, summary
 
 
 def _row_losses(study: Study, likelihood: Likelihood, outputs: Tensor, labels: Tensor) -> Floats:

@@ -50,7 +50,7 @@ class Likelihood:
         """Where each part lies among the outputs."""
         return [range(end - size, end) for size, end in zip(self.sizes, accumulate(self.sizes), strict=True)]
 
-    def log_density(self, outputs: Tensor, labels: Tensor) -> Tensor:
+    def log_density(self, outputs: Tensor, labels: Tensor, *, reweighted: bool = True) -> Tensor:
         """Of each row's filled labels together."""
         means, log_sds, factors, logits, *level_logits = outputs.split(self.sizes, dim=1)
         filled, labels = labels == labels, labels.nan_to_num()
@@ -58,7 +58,7 @@ class Likelihood:
         if self.numeric:
             seen = filled[:, self.numeric_at]
             residuals, variances = labels[:, self.numeric_at] - self._means(means), self._variances(log_sds)
-            if residuals.requires_grad:
+            if reweighted and residuals.requires_grad:
                 # Same loss, but every row pulls its mean as if all had the batch's variance. Otherwise the rows that
                 # are fitted worst are given a wide variance, lose their pull, and are never fitted.
                 weights = (variances / variances.log().mean(dim=0).exp()).detach().clamp(max=MOST_PULL)

@@ -15,14 +15,17 @@ from latentia.families.base import Artifact, Holdout, Model, Result
 from latentia.families.options import EncodeOptions, PredictOptions, ScoreOptions, SimulateOptions
 from latentia.families.specs.supervised import SupervisedSpec
 from latentia.families.supervised import defaults
+from latentia.families.supervised.evidence import Evidence
 from latentia.families.supervised.fitting import fit_ensemble
 from latentia.families.supervised.likelihood import Likelihood
 from latentia.families.supervised.network import Architecture, Member, in_batches
-from latentia.families.supervised.reader import Inputs, Reader, require_room, shapes_for
+from latentia.families.supervised.pooling import Cases, Pool
+from latentia.families.supervised.reader import Reader, require_room, shapes_for
 from latentia.families.supervised.study import Study
 from latentia.families.supervised.targets import TargetCoding, label_matrix, log_jacobians
 from latentia.features.inputs import InputCoding
-from latentia.features.results import require_data, row_table
+from latentia.features.results import require_data
+from latentia.inference.splits import shared_subjects, subject_column
 from latentia.inference.training import warm_up_training
 from latentia.networks.devices import seeded
 from latentia.networks.layers import require_modest_size
@@ -42,6 +45,7 @@ class SupervisedModel(Model):
     targets: list[TargetCoding]
     architecture: Architecture
     members: list[Member]
+    evidence: Evidence | None  # with `pool_by`
 
     accepts: ClassVar[dict[str, set[str]]] = {
         "simulate": {"replicates", "keep"},
@@ -59,8 +63,8 @@ class SupervisedModel(Model):
         cls, spec: SupervisedSpec, data: pd.DataFrame, seed: int, runtime: Runtime, holdout: Holdout | None = None
     ) -> Self:
         study = _checked_study(spec, data, holdout, seed)
-        reader, architecture, members, summary = fit_ensemble(spec, study, seed, runtime)
-        return cls(spec, summary, reader, study.targets, architecture, members)
+        reader, architecture, members, evidence, summary = fit_ensemble(spec, study, seed, runtime)
+        return cls(spec, summary, reader, study.targets, architecture, members, evidence)
 
     @classmethod
     def warm_up(cls) -> None:
@@ -78,7 +82,10 @@ class SupervisedModel(Model):
         members = [Member(architecture, reader, outputs, seeded(0)) for _ in range(state["members"])]
         for number, member in enumerate(members):
             load_weights(member, artifact.arrays, f"member{number}.")
-        return cls(spec, state["summary"], reader, targets, architecture, members)
+        evidence = None
+        if spec.pool_by:
+            evidence = Evidence(torch.tensor(artifact.arrays["baseline"]), torch.tensor(artifact.arrays["overlap"]))
+        return cls(spec, state["summary"], reader, targets, architecture, members, evidence)
 
     def to_artifact(self) -> Artifact:
         artifact = self.reader.to_artifact()
@@ -90,88 +97,92 @@ class SupervisedModel(Model):
         )
         for number, member in enumerate(self.members):
             artifact.arrays.update(weights_of(member, f"member{number}."))
+        if self.evidence:
+            artifact.arrays.update(baseline=self.evidence.baseline.numpy(), overlap=self.evidence.overlap.numpy())
         return artifact
 
     @property
     def columns(self) -> list[str]:
-        return self.reader.sources.names
+        pooled_by = [self.spec.pool_by] if self.spec.pool_by else []
+        return list(dict.fromkeys([*pooled_by, *self.reader.sources.names]))
 
     def predict(self, data: pd.DataFrame | None, options: PredictOptions, runtime: Runtime) -> Result:
-        data, warnings, interval = require_data(data, options.keep), list[str](), options.interval or INTERVAL
-        inputs, readable = self._read(data, runtime, warnings)
-        predictions = self._predictions(inputs, readable, interval, runtime)
+        cases, interval = self._read(require_data(data, options.keep), runtime), options.interval or INTERVAL
+        predictions = self._predictions(self._outputs(cases, runtime), cases.answered, interval)
         facts = {"interval": interval} if any(target.is_numeric for target in self.targets) else {}
-        return Result(row_table(data, predictions, options.keep), facts | {"warnings": warnings})
+        return Result(cases.table(predictions, options.keep), facts | {"warnings": cases.warnings})
 
     def simulate(self, data: pd.DataFrame | None, options: SimulateOptions, runtime: Runtime) -> Result:
-        data, warnings = require_data(data, options.keep), list[str]()
+        data = require_data(data, options.keep)
         runtime.require_room_for(len(data) * options.replicates)
-        inputs, readable = self._read(data, runtime, warnings)
-        rng = np.random.default_rng(options.drawn_seed)
-        labels = Likelihood(self.targets).draw(self._outputs(inputs, runtime), options.replicates, rng)
-        labels[:, ~readable] = np.nan
-        replicates, positions = np.divmod(np.arange(len(data) * options.replicates), len(data))
+        cases, rng = self._read(data, runtime), np.random.default_rng(options.drawn_seed)
+        labels = Likelihood(self.targets).draw(self._outputs(cases, runtime), options.replicates, rng)
+        labels[:, ~cases.answered] = np.nan
         drawn = {target.name: target.cells(labels[..., at].ravel()) for at, target in enumerate(self.targets)}
-        table = row_table(data, {"replicate": replicates + 1} | drawn, options.keep, positions)
-        return Result(table, {"warnings": warnings})
+        replicates = {"replicate": np.repeat(np.arange(options.replicates) + 1, labels.shape[1])}
+        return Result(cases.table(replicates | drawn, options.keep, options.replicates), {"warnings": cases.warnings})
 
     def encode(self, data: pd.DataFrame | None, options: EncodeOptions, runtime: Runtime) -> Result:
-        data, warnings = require_data(data, options.keep), list[str]()
-        inputs, readable = self._read(data, runtime, warnings)
-        hidden = in_batches(self.members[0].last_hidden, inputs, runtime).double().numpy()
-        hidden[~readable] = np.nan
+        cases = self._read(require_data(data, options.keep), runtime)
+        hidden = cases.pooled(in_batches(self.members[0].last_hidden, cases.inputs, runtime).double()).numpy()
         embedding = {f"z{number}": values for number, values in enumerate(hidden.T, 1)}
-        return Result(row_table(data, embedding, options.keep), {"embedding": list(embedding), "warnings": warnings})
+        return Result(cases.table(embedding, options.keep), {"embedding": list(embedding), "warnings": cases.warnings})
 
     def score(self, data: pd.DataFrame | None, options: ScoreOptions, runtime: Runtime) -> Result:
-        data, warnings = require_data(data, options.keep), list[str]()
-        labels = label_matrix(self.targets, self._labelled(data))
-        inputs, readable = self._read(data, runtime, warnings)
-        density = Likelihood(self.targets).log_density(self._outputs(inputs, runtime), torch.tensor(labels)).numpy()
+        data = require_data(data, options.keep)
+        labels, cases = label_matrix(self.targets, self._labelled(data)), self._read(data, runtime)
+        density = Likelihood(self.targets).log_density(self._outputs(cases, runtime), torch.tensor(labels)).numpy()
         density += log_jacobians(self.targets, labels)
-        density[~readable | np.isnan(labels).all(axis=1)] = np.nan
-        table = row_table(data, {"log_likelihood": density}, options.keep)
-        return Result(table, {"method": "exact", "warnings": warnings})
+        density[~cases.answered | np.isnan(labels).all(axis=1)] = np.nan
+        table = cases.table({"log_likelihood": density}, options.keep)
+        return Result(table, {"method": "exact", "warnings": cases.warnings})
 
     def assess(self, data: pd.DataFrame, training: pd.DataFrame, seed: int, runtime: Runtime) -> dict[str, Any]:
         from latentia.checks.predictive import INTERVAL as ASSESSED_INTERVAL
         from latentia.checks.predictive import predictive_report
 
-        held_out, warnings = self._labelled(data), list[str]()
+        held_out = self._labelled(data)
         for target in self.targets:
             if target.is_numeric:
                 target.labels(held_out)  # refuses a bad label before any work is done
-        inputs, readable = self._read(data, runtime, warnings)
-        if not readable.any():
-            raise DataError(f"No held-out row can be read. {warnings[0]}")
+        cases = self._read(data, runtime)
+        if not (answered := cases.answered).any():
+            raise DataError(f"No held-out row can be read. {cases.warnings[0]}")
         runtime.report(stage="predicting")
-        predicted = pd.DataFrame(self._predictions(inputs, readable, ASSESSED_INTERVAL, runtime))
-        training_inputs, trained = self.reader.read(training, runtime, [])
+        predicted = pd.DataFrame(self._predictions(self._outputs(cases, runtime), answered, ASSESSED_INTERVAL))
+        trained = self._read(training, runtime)
         report = predictive_report(
             targets={target.name: target.distribution for target in self.targets},
-            predicted=predicted[readable],
-            held_out=held_out[readable],
-            training_labels=self._labelled(training)[trained],
-            training_features=_flattened(training_inputs)[trained],
-            held_out_features=_flattened(inputs)[readable],
+            predicted=predicted[answered],
+            held_out=held_out[answered],
+            training_labels=self._labelled(training)[trained.answered],
+            training_features=_baseline_features(trained),
+            held_out_features=_baseline_features(cases),
             seed=seed,
             runtime=runtime,
         )
-        return report | {"warnings": warnings + report["warnings"]}
+        by = next((name for name in self.summary["kept_whole"] if name in training), None)
+        by = by or subject_column(pd.concat([training, data]), None, self.columns, list(held_out.columns))
+        shared = shared_subjects(training, data, by, "held-out")
+        return report | {"warnings": cases.warnings + shared + report["warnings"]}
 
-    def _read(self, data: pd.DataFrame, runtime: Runtime, warnings: list[str]) -> tuple[Inputs, NDArray[np.bool_]]:
+    def _read(self, data: pd.DataFrame, runtime: Runtime) -> Cases:
         runtime.require_room_for(len(data))
-        return self.reader.read(data, runtime, warnings)
+        pool, warnings = Pool.of(data, self.spec.pool_by), list[str]()
+        outcome = "Such rows are left out of their subject's result." if pool.column else "Such rows get empty results."
+        return Cases(data, *self.reader.read(data, runtime, outcome, warnings), pool, warnings)
 
-    def _outputs(self, inputs: Inputs, runtime: Runtime) -> Tensor:
-        total = sum((in_batches(member, inputs, runtime).double() for member in self.members), torch.zeros(()))
-        return total / len(self.members)
+    def _outputs(self, cases: Cases, runtime: Runtime) -> Tensor:
+        total = sum((in_batches(member, cases.inputs, runtime).double() for member in self.members), torch.zeros(()))
+        outputs = cases.pooled(total / len(self.members)).nan_to_num_()
+        if not self.evidence:
+            return outputs
+        sizes = cases.pool.sizes(torch.from_numpy(cases.readable))
+        return self.evidence.combined(Likelihood(self.targets), outputs, sizes)
 
-    def _predictions(
-        self, inputs: Inputs, readable: NDArray[np.bool_], interval: float, runtime: Runtime
-    ) -> dict[str, Any]:
-        likelihood, outputs = Likelihood(self.targets), self._outputs(inputs, runtime)
-        outputs[torch.from_numpy(~readable)] = torch.nan
+    def _predictions(self, outputs: Tensor, answered: NDArray[np.bool_], interval: float) -> dict[str, Any]:
+        likelihood = Likelihood(self.targets)
+        outputs[torch.from_numpy(~answered)] = torch.nan
         normals, probabilities = likelihood.normals(outputs), likelihood.probabilities(outputs)
         columns: dict[str, Any] = {}
         for at, target in enumerate(self.targets):
@@ -186,11 +197,13 @@ class SupervisedModel(Model):
         return columns
 
     def _labelled(self, data: pd.DataFrame) -> pd.DataFrame:
-        """The target columns. One that the table lacks counts as empty."""
+        """The target columns, for each answer. One that the table lacks counts as empty."""
         found = {target.name: find_column(data, target.name) for target in self.targets}
         if not any(found.values()):
             raise DataError(f"The table has none of the target columns: {', '.join(found)}. Add the known answers.")
-        return pd.DataFrame({name: data[own] if own else np.nan for name, own in found.items()}, index=data.index)
+        labels = pd.DataFrame({name: data[own] if own else np.nan for name, own in found.items()}, index=data.index)
+        pool = Pool.of(data, self.spec.pool_by)
+        return pool.shared(labels, list(found)).iloc[pool.firsts]
 
 
 def _checked_study(spec: SupervisedSpec, data: pd.DataFrame, holdout: Holdout | None, seed: int) -> Study:
@@ -203,7 +216,8 @@ def _checked_study(spec: SupervisedSpec, data: pd.DataFrame, holdout: Holdout | 
     return study
 
 
-def _flattened(inputs: Inputs) -> NDArray[np.float32]:
-    """Features for the baselines, which see each picture as a thumbnail."""
+def _baseline_features(cases: Cases) -> NDArray[np.float32]:
+    """The baselines see each picture as a thumbnail, and a subject as the mean of its rows."""
+    inputs = cases.inputs
     thumbnails = (functional.adaptive_avg_pool2d(pixels, THUMBNAIL_SIDE).flatten(1) for pixels in inputs.pictures)
-    return torch.cat([inputs.features, *thumbnails], dim=1).numpy()
+    return cases.pooled(torch.cat([inputs.features, *thumbnails], dim=1)).numpy()[cases.answered]

@@ -132,11 +132,13 @@ class Reader:
     def width(self) -> int:
         return self.coding.width + len(self.centre)
 
-    def read(self, frame: pd.DataFrame, runtime: Runtime, warnings: list[str]) -> tuple[Inputs, NDArray[np.bool_]]:
-        """The inputs, which are always finite, and which rows could be read."""
+    def read(
+        self, frame: pd.DataFrame, runtime: Runtime, outcome: str, warnings: list[str]
+    ) -> tuple[Inputs, NDArray[np.bool_]]:
+        """The inputs, which are always finite, and which rows could be read. `outcome` is the fate of the rest."""
         self._require_room(len(frame))
         molecules = self.sources.read_molecules(frame)
-        readable = self.sources.readable(frame, molecules, "Such rows get empty results.", warnings)
+        readable = self.sources.readable(frame, molecules, outcome, warnings)
         return self._assembled(frame, self._derived(frame, molecules, runtime)[0], warnings), readable
 
     def _derived(

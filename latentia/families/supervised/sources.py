@@ -28,7 +28,7 @@ class Sources:
 
     @classmethod
     def choose(
-        cls, spec: SupervisedSpec, frame: pd.DataFrame, targets: list[str], by: str | None, warnings: list[str]
+        cls, spec: SupervisedSpec, frame: pd.DataFrame, targets: list[str], subjects: list[str], warnings: list[str]
     ) -> Self:
         molecules, images, named = (
             list(dict.fromkeys(require_column(frame, name, f"`{field}` names it") for name in names))
@@ -43,7 +43,11 @@ class Sources:
         candidates = [name for name in frame.columns if name not in targets] if by_default else named
         images += [name for name in candidates if name not in images and is_picture_column(frame[name])]
         if by_default and not images:
-            chosen, notes = choose_columns(frame, None, field="inputs", besides=[*targets, *([by] if by else [])])
+            if smiles := [name for name in candidates if "smiles" in name.casefold() and frame[name].dtype.kind == "O"]:
+                raise InputError(
+                    f"Column {smiles[0]} seems to hold molecules. Name it in `molecules`, or list the other `inputs`."
+                )
+            chosen, notes = choose_columns(frame, None, field="inputs", besides=[*targets, *subjects])
         else:
             ordinary = [name for name in named if name not in (*molecules, *images)]
             chosen, notes = choose_columns(frame, ordinary, field="inputs")

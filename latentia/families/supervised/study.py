@@ -11,11 +11,19 @@ from latentia.errors import DataError
 from latentia.families.base import Holdout
 from latentia.families.specs.supervised import SupervisedSpec
 from latentia.families.supervised.defaults import ensemble_size
+from latentia.families.supervised.pooling import Pool
 from latentia.families.supervised.sources import Sources
 from latentia.families.supervised.targets import LEAST_LABELS, TargetCoding, label_matrix, learn_targets, target_columns
 from latentia.features.column import Floats
 from latentia.features.selection import require_rows
-from latentia.inference.splits import Positions, related_rows, subject_column, withhold_folds, withhold_share
+from latentia.inference.splits import (
+    Positions,
+    related_rows,
+    shared_subjects,
+    subject_column,
+    withhold_folds,
+    withhold_share,
+)
 from latentia.tables.columns import find_column, require_column
 from latentia.tables.notes import counted, listed_rows
 
@@ -36,6 +44,7 @@ class Study:
     molecules: list["Molecules"]
     targets: list[TargetCoding]
     labels: Floats
+    pool: Pool
     withheld: list[Positions]  # for each member
     training: NDArray[np.bool_]  # the rows that some member trains on
     kept_whole: list[str]
@@ -46,24 +55,29 @@ class Study:
         holdout, warnings = holdout or Holdout(), list[str]()
         names = target_columns(spec, data)
         require_rows(data, LEAST_LABELS, "a network")
-        by = subject_column(data, holdout)
-        sources = Sources.choose(spec, data, names, by, warnings)
-        frame, molecules = _usable(data, sources, names, "", warnings)
+        pool = Pool.of(data, spec.pool_by)
+        by = subject_column(data, replace(holdout, by=holdout.by or pool.column), spec.inputs or [], names)
+        subjects = [name for name in dict.fromkeys([by, pool.column]) if name]
+        sources = Sources.choose(spec, data, names, subjects, warnings)
+        frame, molecules = _usable(pool.shared(data, names), sources, names, "", warnings)
+        pool = Pool.of(frame, pool.column)
         targets = learn_targets(spec, frame)
         members = spec.ensemble or ensemble_size(sources, len(frame))
         _note_test_rows(frame, warnings)
         _note_wild_labels(targets, frame, warnings)
 
         if holdout.table is not None:
-            given = _validation_rows(holdout.table, sources, targets, warnings)
-            _note_shared_subjects(frame, holdout.table, by, warnings)
+            given = _validation_rows(holdout.table, sources, targets, pool.column, warnings)
+            warnings += shared_subjects(frame, holdout.table, by, "validation")
             labels = np.vstack([label_matrix(targets, part) for part in (frame, given)])
             training = np.arange(len(labels)) < len(frame)
+            numbered = np.append(pool.subjects, pool.subjects.max() + 1 + Pool.of(given, pool.column).subjects)
             frame = pd.concat([frame[sources.names], given[sources.names]])
             withheld = [np.flatnonzero(~training)] * members
-            return cls(frame, sources, sources.read_molecules(frame), targets, labels, withheld, training, [], warnings)
+            molecules, pool = sources.read_molecules(frame), Pool(pool.column, numbered)
+            return cls(frame, sources, molecules, targets, labels, pool, withheld, training, [], warnings)
 
-        groups = related_rows(frame, sources.names, by, [read.scaffolds() for read in molecules])
+        groups = related_rows(frame, sources.names, by, [pool.subjects, *(read.scaffolds() for read in molecules)])
         strata = _strata(targets, frame)
         if holdout.fraction or members == 1:
             withheld = [withhold_share(groups, holdout.fraction or SHARE, seed, strata)] * members
@@ -73,9 +87,9 @@ class Study:
         training = np.bincount(np.concatenate(withheld), minlength=len(frame)) < members
         require_rows(frame[training], 2, "training, once the validation rows are withheld,")
         targets = [target.scaled_to(frame[training]) for target in targets]
-        kept_whole = [*([by] if by else []), *(f"scaffold of {name}" for name in sources.molecules)]
+        kept_whole = [*subjects, *(f"scaffold of {name}" for name in sources.molecules)]
         labels = label_matrix(targets, frame)
-        return cls(frame, sources, molecules, targets, labels, withheld, training, kept_whole, warnings)
+        return cls(frame, sources, molecules, targets, labels, pool, withheld, training, kept_whole, warnings)
 
 
 def _usable(
@@ -94,12 +108,14 @@ def _usable(
 
 
 def _validation_rows(
-    table: pd.DataFrame, sources: Sources, targets: list[TargetCoding], warnings: list[str]
+    table: pd.DataFrame, sources: Sources, targets: list[TargetCoding], pool_by: str | None, warnings: list[str]
 ) -> pd.DataFrame:
     labels = [target.name for target in targets]
-    names = [*sources.names, *labels]
+    pooled_by = [pool_by] if pool_by else []
+    names = list(dict.fromkeys([*sources.names, *labels, *pooled_by]))
     found = [require_column(table, name, "the validation dataset needs every input and target") for name in names]
-    given = _usable(table[found].set_axis(names, axis="columns"), sources, labels, "validation ", warnings)[0]
+    table = table[found].set_axis(names, axis="columns")
+    given = _usable(Pool.of(table, pool_by).shared(table, labels), sources, labels, "validation ", warnings)[0]
     require_rows(given, 1, "a validation dataset, counting rows with a label,")
     return given
 
@@ -133,11 +149,3 @@ def _note_wild_labels(targets: list[TargetCoding], frame: pd.DataFrame, warnings
                 f"{listed_rows(frame.index[is_wild].tolist())}, which sways the whole fit. Correct any mistake, or "
                 "make a skewed target lognormal."
             )
-
-
-def _note_shared_subjects(frame: pd.DataFrame, validation: pd.DataFrame, by: str | None, warnings: list[str]) -> None:
-    if by and by in validation and (count := len(set(frame[by].dropna()) & set(validation[by].dropna()))):
-        warnings.append(
-            f"The validation dataset shares {counted(count, 'value')} of {by} with the training rows. If they are the "
-            "same subjects, the validation loss and the intervals are too hopeful for new ones."
-        )

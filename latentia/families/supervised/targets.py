@@ -11,6 +11,7 @@ from scipy.special import ndtri
 from latentia.errors import DataError, InputError
 from latentia.families.specs.supervised import SupervisedSpec, Target
 from latentia.features.column import Column, Floats
+from latentia.features.kinds import FEW_VALUES
 from latentia.tables.columns import require_column
 from latentia.tables.pictures import is_picture_column
 
@@ -50,6 +51,12 @@ class TargetCoding:
             raise DataError(
                 f"A bernoulli target has two levels, and this has {len(column.levels)}: {found}. "
                 "Correct the labels, or make it categorical.",
+                column=name,
+            )
+        if is_class and len(column.levels) > max(FEW_VALUES, count / 2):
+            raise DataError(
+                f"There are {len(column.levels):,} levels among {count:,} labels, too few of each to learn. "
+                "Make a measurement normal or lognormal, or group the levels.",
                 column=name,
             )
         if is_class:
