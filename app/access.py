@@ -60,8 +60,9 @@ class StrictJsonRequest(Request):
 
 def parse_json(body: bytes) -> Any:
     # orjson refuses NaN and lone surrogates, which cannot be stored. But it would round two long IDs into one.
-    orjson.loads(body)
-    return json.loads(body, parse_int=whole_number, object_pairs_hook=without_repeats)
+    parsed = orjson.loads(body)
+    exact = json.loads(body, parse_int=whole_number, object_pairs_hook=without_repeats)
+    return parsed | {"rows": exact["rows"]} if isinstance(parsed, dict) and "rows" in parsed else parsed
 
 
 def whole_number(digits: str) -> int | str:

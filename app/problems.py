@@ -43,6 +43,10 @@ DOCUMENTED_PROBLEMS: dict[int | str, dict[str, Any]] = {
 
 def install(app: FastAPI) -> None:
     @app.exception_handler(Exception)
+    async def on_unexpected_error(request: Request, error: Exception) -> JSONResponse:
+        # The server closes the connection after these. A client that was not told would lose its next request.
+        return reply(problem_of(error), {"Connection": "close"})
+
     @app.exception_handler(LatentiaError)
     async def on_error(request: Request, error: Exception) -> JSONResponse:
         return reply(problem_of(error))

@@ -22,9 +22,9 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import IntegrityError
 
-from latentia.errors import NotFoundError
+from latentia.errors import InputError, NotFoundError
 from latentia.store import records
-from latentia.store.database import now
+from latentia.store.database import now, to_json
 from latentia.store.problems import WorkerLostError, problem_of
 from latentia.store.records import Record
 from latentia.store.schema import datasets, job_inputs, jobs, models, workers
@@ -80,6 +80,10 @@ def new_job(kind: str, request: Record) -> Record:
 
 
 def submit(engine: Engine, order: Order) -> Record:
+    try:
+        to_json(order.request)
+    except TypeError as error:
+        raise InputError(f"The request cannot be stored: {error}. Use smaller numbers and less nesting.") from None
     job = new_job(order.kind, order.request)
     inputs: list[Record] = [{"dataset": id} for id in order.datasets] + [{"model": id} for id in order.models]
     try:

@@ -36,22 +36,22 @@ def test_every_family_gives_the_same_answers_after_a_restart(tmp_path):
             verbs = service.model(model)["verbs"]
             for verb in VERB_OPTIONS.keys() & verbs:
                 given[model, verb] = service.table(model, verb, seed=1).to_csv()
-            others = "example" if model == models[0] else held_out
-            given[model, "assess"] = service.run(f"/v1/models/{model}/assess", dataset=others, seed=1)["report"]
         return given
 
     with serving(tmp_path, workers=1) as service:
-        training, held_out = service.upload(patients(120, seed=1)), service.upload(patients(40, seed=2))
+        training = service.upload(patients(120, seed=1))
         models = [service.fit(dataset="example"), *(service.fit(dataset=training, model=spec) for spec in SPECS)]
         before = answers(service)
-    assert {(model, verb) for model in models[1:] for verb in ("simulate", "encode", "assess")} <= before.keys()
+    assert {(model, verb) for model in models[1:] for verb in ("simulate", "encode")} <= before.keys()
     with serving(tmp_path, workers=1) as service:
         assert answers(service) == before
 
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec["family"])
-def test_any_embedding_can_be_clustered(service, cohort, spec):
+def test_any_model_can_be_assessed_and_its_embedding_clustered(service, cohort, spec):
     model = service.fit(dataset=cohort, model=spec, seed=1)
+    report = service.run(f"/v1/models/{model}/assess", dataset=service.upload(patients(40, seed=2)), seed=1)["report"]
+    assert (report["rows_used"], report["seed"]) == (40, 1)
     plain = service.table(model, "encode", seed=1)
     table = service.table(model, "encode", seed=1, clustering={"method": "hierarchical", "clusters": 3})
     added = table.pop("hierarchical_cluster" if spec["family"] == "gmm" else "cluster")

@@ -134,7 +134,7 @@ def test_a_column_is_found_by_its_present_name():
         assert find_column(frame, name.upper()) is None
         frame[name] = 0
         assert find_column(frame, name.upper()) == name
-    frame.rename(columns={"a": "Age"}, inplace=True)
+    frame.columns = ["wt", "Age", "b", "c"]
     assert [find_column(frame, name) for name in ("a", "age")] == [None, "Age"]
 
 
