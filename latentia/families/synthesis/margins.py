@@ -20,6 +20,7 @@ FAR = 40.0  # the score that stands for infinity
 GAP_ROWS = 0.3
 FORBIDDEN_ROWS = 1e-4
 LEAST_PILE = 5
+TAIL_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Margin:
 
     @classmethod
     def learn(cls, column: Column, values: Floats) -> Self:
-        values = _written(column, values[~np.isnan(values)])
+        values = _written(column, _without_lone_extremes(column, values[~np.isnan(values)]))
         # A grade or dose that only withheld rows have counts as one row.
         distinct, counts = np.unique(np.append(values, np.setdiff1d(column.support, values)), return_counts=True)
         if not len(distinct):
@@ -84,6 +85,9 @@ class Margin:
             values = np.where(np.abs(values - nearest) <= 0.501 * self.step, nearest, values)
         return _written(self.column, values)
 
+    def within_range(self, values: Floats) -> Floats:
+        return values.clip(*self.values(np.array([-FAR, FAR])))
+
     def _score(self, values: Floats) -> Floats:
         places, scores = self.knots
         beyond = self._slope(values) * (values - values.clip(places[0], places[-1]))
@@ -94,6 +98,19 @@ class Margin:
         places, scores = self.knots
         mean = (scores[-1] - scores[0]) / (places[-1] - places[0])
         return np.concatenate([[mean], np.diff(scores) / np.diff(places), [mean]])[np.searchsorted(places, values)]
+
+
+def _without_lone_extremes(column: Column, values: Floats) -> Floats:
+    """Draws gather at the ends of the range, so an end that only one row has would give that row away.
+
+    It moves half-way to its neighbour. If it lies further out than the tail is long, it leaves no trace at all.
+    """
+    if column.support or len(values) < TAIL_ROWS:
+        return values
+    values = np.sort(values)
+    for tail in (values[:TAIL_ROWS], values[::-1][:TAIL_ROWS]):
+        tail[0] = tail[1] + min(tail[0] - tail[1], tail[1] - tail[-1], key=abs) / 2
+    return values
 
 
 def _written(column: Column, values: Floats) -> Floats:

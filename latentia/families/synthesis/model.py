@@ -1,9 +1,10 @@
 """A prior over latents and a network that decodes them: all that `simulate`, `assess` and storage need to know."""
 
+import hashlib
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Self
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,10 @@ from torch import Tensor
 
 from latentia.checks.synthetic import held_out_columns, synthetic_report
 from latentia.errors import InputError
+from latentia.families import family
 from latentia.families.base import Artifact, Holdout, Model, Result
 from latentia.families.options import EncodeOptions, SimulateOptions
-from latentia.families.specs.generative import SynthesisSpec
+from latentia.families.specs.generative import SynthesisSpec, VaeSpec
 from latentia.families.synthesis.cases import Cases, as_tensor, blocks
 from latentia.families.synthesis.copula import Matrix
 from latentia.families.synthesis.network import Architecture, Decoder
@@ -33,6 +35,11 @@ from latentia.tables.columns import require_column
 
 PIXELS_A_ROW = 100  # a picture counts against the limit on rows as about this many pixels to a row
 MOST_ASSESSED_ROWS = 20_000
+POPULATION = "population."
+POPULATION_SPEC = VaeSpec(family="vae")
+COPIED_CONDITIONS = (
+    "The conditions are copied from real rows. For made-up ones, give `n` with no data, `where` or `keep`."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +52,8 @@ class SynthesisModel(Model):
     coding: Coding
     architecture: Architecture
     network: Any
+    population: "SynthesisModel | None"  # of the conditions alone, so that new people need not borrow real ones'
+    training_digest: str  # of the conditions that were fitted
 
     accepts: ClassVar[dict[str, set[str]]] = {
         "simulate": {"n", "replicates", "latents", "keep"},
@@ -72,6 +81,12 @@ class SynthesisModel(Model):
     ) -> Self:
         plan = Plan.of(spec, data, holdout, seed)
         runtime.report(stage="preparing")
+        population = None
+        if names := [column.name for column in varying(plan.given)]:
+            own = VaeSpec(family="vae", columns=names, epochs=spec.epochs)
+            # Its epochs are no part of the learning curve.
+            quiet = replace(runtime, on_progress=lambda _: None)
+            population = cast(SynthesisModel, family("vae").fit(own, data, seed, quiet, holdout))
         generator = start_training(runtime, seed)
         material = Material.of(spec, plan, seed, runtime)
         network, facts = cls.trained(spec, material, generator, runtime)
@@ -86,8 +101,9 @@ class SynthesisModel(Model):
             "warnings": plan.warnings,
         }
         parts = plan.modelled, plan.given, material.conditions, material.coding, network.architecture, network
+        digest = _digest(material.conditions.matrix(data))
         # The copy is on the CPU and frozen.
-        return cls.from_artifact(spec, cls(spec, summary, *parts).to_artifact())
+        return cls.from_artifact(spec, cls(spec, summary, *parts, population, digest).to_artifact())
 
     def to_artifact(self) -> Artifact:
         state = {
@@ -96,8 +112,14 @@ class SynthesisModel(Model):
             "given": [column.to_json() for column in self.given],
             "conditions": self.conditions.to_json(),
             "architecture": asdict(self.architecture),
+            "training_digest": self.training_digest,
         }
-        return Artifact(state, self.coding.to_arrays() | weights_of(self.network, "network."))
+        arrays = self.coding.to_arrays() | weights_of(self.network, "network.")
+        if self.population:
+            inner = self.population.to_artifact()
+            state["population"] = inner.state
+            arrays |= {POPULATION + name: array for name, array in inner.arrays.items()}
+        return Artifact(state, arrays)
 
     @classmethod
     def from_artifact(cls, spec: SynthesisSpec, artifact: Artifact) -> Self:
@@ -112,7 +134,15 @@ class SynthesisModel(Model):
         network = cls.build(coding, architecture, seeded(0))
         load_weights(network, artifact.arrays, "network.")
         conditions = InputCoding.from_json(state["conditions"])
-        return cls(spec, state["summary"], modelled, given, conditions, coding, architecture, network)
+        population = None
+        if "population" in state:
+            arrays = {
+                key.removeprefix(POPULATION): v for key, v in artifact.arrays.items() if key.startswith(POPULATION)
+            }
+            inner = Artifact(state["population"], arrays)
+            population = cast(SynthesisModel, family("vae").from_artifact(POPULATION_SPEC, inner))
+        parts = modelled, given, conditions, coding, architecture, network
+        return cls(spec, state["summary"], *parts, population, state["training_digest"])
 
     @property
     def columns(self) -> list[str]:
@@ -127,27 +157,29 @@ class SynthesisModel(Model):
         fitted_rows = self.summary["training_rows"] + self.summary["validation_rows"]
         count = options.n or (fitted_rows if data is None else len(self._rows(data, [])))
         self._require_room(count * options.replicates, runtime)
-        if self.conditions.names:
-            if data is None:
-                raise InputError(f"The model needs {', '.join(self.conditions.names)}. Give `dataset` or `rows`.")
-            source, conditions = self._rows(data, options.keep), self.conditions.matrix(data)
-        elif options.keep:
-            raise InputError("With no `condition_on`, new rows owe nothing to the input. Remove `keep`.")
-        else:
-            source, conditions = pd.DataFrame(index=pd.RangeIndex(1, count + 1)), np.empty((count, 0), np.float32)
-        places = np.arange(count)
-        if options.n and self.conditions.names:
-            # Each row of the data is used once before any is used twice.
-            places = np.resize(np.random.default_rng(options.drawn_seed).permutation(len(source)), count)
-        places = np.tile(places, options.replicates)
-        table = self._drawn(conditions, places, fixed, seeded(options.drawn_seed), runtime)
-        if self.conditions.names or options.replicates > 1:
+        places, generator = np.tile(np.arange(count), options.replicates), seeded(options.drawn_seed)
+        facts = {}
+        if data is not None and self._copies_conditions(data, options):
+            source = self._rows(data, options.keep)
+            if options.n:
+                # Each row of the data is used once before any is used twice.
+                places = np.resize(np.random.default_rng(options.drawn_seed).permutation(len(source)), count)[places]
+            table = self._drawn(self.conditions.matrix(source), places, fixed, generator, runtime)
             given = {name: _cells(source, name).iloc[places] for name in self.conditions.names}
             table = row_table(source, given | {str(name): cells for name, cells in table.items()}, options.keep, places)
+            if all(name in source for name in self.columns):
+                facts["warnings"] = [COPIED_CONDITIONS]
+        elif options.keep:
+            raise InputError("With no conditions from data, new rows owe nothing to the input. Remove `keep`.")
+        else:
+            table = self._made_up(len(places), fixed, generator, runtime)
+            if options.replicates > 1:
+                own = {str(name): cells for name, cells in table.items()}
+                table = row_table(pd.DataFrame(index=pd.RangeIndex(1, count + 1)), own, [], places)
         if options.replicates > 1:
             replicates = pd.Series(np.repeat(np.arange(1, options.replicates + 1), count), name="replicate")
             table = pd.concat([replicates, table.rename(columns={"replicate": "replicate_input"})], axis=1)
-        return Result(table)
+        return Result(table, facts)
 
     def assess(self, data: pd.DataFrame, training: pd.DataFrame, seed: int, runtime: Runtime) -> dict[str, Any]:
         held_out = held_out_columns(data, self.columns)
@@ -155,9 +187,7 @@ class SynthesisModel(Model):
             if column.kind != "picture":
                 column.values(held_out, [])
         self.coding.is_blank(held_out)
-        places = np.random.default_rng(seed).permutation(len(training))[:MOST_ASSESSED_ROWS]
-        drawn = self._drawn(self.conditions.matrix(training), places, {}, seeded(seed), runtime)
-        drawn = drawn.assign(**{name: _cells(training, name).array[places] for name in self.conditions.names})
+        drawn = self._made_up(min(len(training), MOST_ASSESSED_ROWS), {}, seeded(seed), runtime)
         return synthetic_report(
             training=training, held_out=held_out, synthetic=drawn[self.columns], seed=seed, runtime=runtime
         )
@@ -208,6 +238,21 @@ class SynthesisModel(Model):
             raise InputError(f"Latent {wild[0]} is beyond 100. Latents are standard normal, so try -3 to 3.")
         return {names.index(name): value for name, value in latents.items()}
 
+    def _copies_conditions(self, data: pd.DataFrame, options: SimulateOptions) -> bool:
+        """`n` alone asks for new people, though it arrives with the training rows."""
+        if not self.population:
+            return False
+        return not options.n or bool(options.keep) or _digest(self.conditions.matrix(data)) != self.training_digest
+
+    def _made_up(
+        self, count: int, fixed: dict[int, float], generator: torch.Generator, runtime: Runtime
+    ) -> pd.DataFrame:
+        """Rows whose conditions, if they have any, are new too."""
+        given = pd.DataFrame(index=pd.RangeIndex(count))
+        if self.population:
+            given = self.population._made_up(count, {}, generator, runtime)
+        return given.join(self._drawn(self.conditions.matrix(given), np.arange(count), fixed, generator, runtime))
+
     def _drawn(
         self,
         conditions: Matrix,
@@ -226,6 +271,10 @@ class SynthesisModel(Model):
         constants = [column for column in self.modelled if column.kind == "constant"]
         drawn = pd.concat(parts, ignore_index=True).join(restored_table(constants, {}, len(places)))
         return drawn[[column.name for column in self.modelled]]
+
+
+def _digest(conditions: Matrix) -> str:
+    return hashlib.sha256(conditions.tobytes()).hexdigest()
 
 
 def _cells(frame: pd.DataFrame, name: str) -> pd.Series:

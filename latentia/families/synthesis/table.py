@@ -67,9 +67,13 @@ class TableCoding:
     ) -> Self:
         margins = [Margin.learn(column, column.values(frame)) for column in columns if not column.has_levels]
         coding = cls(columns, margins, Copula(np.empty(0), np.empty((0, 0))), np.empty(0))
-        rows = np.hstack([conditions, coding.features(coding.codes(frame))])
+        rows = np.hstack([conditions, coding.features(coding._within_range(coding.codes(frame)))])
         is_score = np.isin(np.arange(rows.shape[1]) - conditions.shape[1], np.arange(len(margins)))
         return replace(coding, copula=Copula.learn(rows, is_score, rng, runtime), exclusions=coding._exclusions(rows))
+
+    def _within_range(self, codes: Floats) -> Floats:
+        numbers = [margin.within_range(codes[:, at]) for at, margin in enumerate(self.margins)]
+        return np.column_stack([*numbers, codes[:, len(numbers) :]])
 
     def _exclusions(self, rows: Matrix) -> Matrix:
         """Such as a cause of death for the living. Each level is set against conditions and earlier choices."""
@@ -144,8 +148,13 @@ class TableCoding:
         warnings: list[str] | None = None,
         rng: np.random.Generator | None = None,
     ) -> Cases:
-        """Unknown codes are drawn from the copula, or without `rng` take its best guess."""
+        """Unknown codes take the copula's best guess.
+
+        A fit gives `rng`. They are then drawn, and numbers are held to the range, or one wild cell would rule the loss.
+        """
         codes = self.codes(frame, warnings)
+        if rng:
+            codes = self._within_range(codes)
         if len(gapped := np.flatnonzero(np.isnan(codes).any(1))):
             hidden = np.isnan(codes[gapped])
             shape = 1, len(gapped), self.width

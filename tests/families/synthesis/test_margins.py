@@ -48,4 +48,11 @@ def test_gaps_and_piles_are_kept():
 def test_a_small_table_of_measurements_is_not_copied():
     values = np.random.default_rng(2).normal(size=60)
     drawn = margin_of(values).values(np.random.default_rng(1).standard_normal(1000))
-    assert np.isin(drawn, np.sort(values)[1:-1]).sum() == 0
+    assert np.isin(drawn, values).sum() == 0
+
+
+def test_an_end_that_one_row_has_is_hidden_and_a_shared_one_is_kept():
+    ages = np.append(np.random.default_rng(2).integers(18, 80, 300), [18, 18, 104])
+    drawn = margin_of(ages).values(np.random.default_rng(1).standard_normal(20_000))
+    assert drawn.min() == 18
+    assert 78 <= drawn.max() <= 80

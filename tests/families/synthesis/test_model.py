@@ -13,8 +13,19 @@ from sklearn.datasets import load_diabetes
 from latentia.errors import DataError, FitError, InputError, LimitError
 from latentia.families import family
 from latentia.families.base import Artifact, Holdout
+from latentia.families.options import SimulateOptions
 from latentia.runtime import Runtime
-from tests.families.synthesis.support import clinic, fit, halves, numbered, pixels_of, run, share_explained, spec_of
+from tests.families.synthesis.support import (
+    clinic,
+    fit,
+    halves,
+    normal_table,
+    numbered,
+    pixels_of,
+    run,
+    share_explained,
+    spec_of,
+)
 
 CLINIC = clinic(1500, 0)
 both = pytest.mark.parametrize("name", ["vae", "gan"])
@@ -106,8 +117,30 @@ def test_conditions_come_from_the_data(name):
     assert table.groupby("note")["y"].mean().tolist() == pytest.approx([3, 12], abs=0.35)
     assert table.groupby("note")["y"].std().tolist() == pytest.approx([1, 1], abs=0.3)
     assert run(model, "simulate", design, n=6)["arm"].value_counts().tolist() == [3, 3]
-    with pytest.raises(InputError, match="needs dose, arm"):
-        run(model, "simulate", n=5)
+
+    # A request that names no data arrives with the training rows.
+    people = run(model, "simulate", data, n=4000)
+    assert people.equals(run(model, "simulate", n=4000))
+    assert list(people) == ["dose", "arm", "y"]
+    assert not people["dose"].isin(dose).any()
+    assert stats.kstest(people["dose"], stats.uniform(0, 10).cdf).statistic < 0.07
+    assert (people["y"] - people["dose"]).groupby(people["arm"]).mean().tolist() == pytest.approx([0, 5], abs=0.35)
+    copied = model.run("simulate", data, SimulateOptions(seed=1), Runtime())
+    assert copied.table["dose"].tolist() == dose.tolist()
+    assert "copied from real rows" in copied.facts["warnings"][0]
+
+
+@both
+@pytest.mark.parametrize("holds_out_the_outlier", [False, True])
+def test_an_outlier_neither_shows_nor_sways_the_fit(name, holds_out_the_outlier):
+    data = normal_table(300, 0)
+    wild = data.assign(a=data["a"].mask(data.index == 1, 1e6))
+    training, withheld = (data, wild.head(40)) if holds_out_the_outlier else (wild, normal_table(40, 1))
+    model = fit(name, training, holdout=Holdout(table=withheld), epochs=10, hidden=[16])
+    made = run(model, "simulate", n=5000)
+    assert model.summary["validation_loss"] < 10
+    assert made["a"].max() < data["a"].max() + data["a"].std()
+    assert made["a"].corr(made["b"]) == pytest.approx(0.8, abs=0.08)
 
 
 @both
