@@ -20,6 +20,7 @@ from latentia.families.options import EncodeOptions, SimulateOptions
 from latentia.families.specs.generative import SynthesisSpec, VaeSpec
 from latentia.families.synthesis.cases import Cases, as_tensor, blocks
 from latentia.families.synthesis.copula import Matrix
+from latentia.families.synthesis.intervals import Interval
 from latentia.families.synthesis.network import Architecture, Decoder
 from latentia.families.synthesis.pictures import PictureCoding
 from latentia.families.synthesis.preparation import Coding, Material, Plan, require_modest_data, varying
@@ -114,6 +115,8 @@ class SynthesisModel(Model):
             "architecture": asdict(self.architecture),
             "training_digest": self.training_digest,
         }
+        if isinstance(self.coding, TableCoding):
+            state["intervals"] = [asdict(interval) for interval in self.coding.intervals]
         arrays = self.coding.to_arrays() | weights_of(self.network, "network.")
         if self.population:
             inner = self.population.to_artifact()
@@ -128,7 +131,9 @@ class SynthesisModel(Model):
         coding = (
             PictureCoding.from_arrays(modelled[0], artifact.arrays)
             if modelled[0].kind == "picture"
-            else TableCoding.from_arrays(varying(modelled), artifact.arrays)
+            else TableCoding.from_arrays(
+                varying(modelled), [*map(Interval.from_json, state["intervals"])], artifact.arrays
+            )
         )
         architecture = Architecture(**state["architecture"])
         network = cls.build(coding, architecture, seeded(0))

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from latentia.families.synthesis.cases import Cases
 from latentia.families.synthesis.copula import Copula, Mask, Matrix
+from latentia.families.synthesis.intervals import Interval, find_intervals
 from latentia.families.synthesis.margins import Margin
 from latentia.features.column import Column, Floats
 from latentia.features.results import restored_table
@@ -60,13 +61,16 @@ class TableCoding:
     copula: Copula  # of the conditions, then the features
     # [condition or feature, level]: how many rows chance would have given a pair that no row has, or else 0
     exclusions: Matrix
+    intervals: list[Interval]  # the code of a date that ends one is its length
 
     @classmethod
     def learn(
         cls, columns: list[Column], frame: pd.DataFrame, conditions: Matrix, rng: np.random.Generator, runtime: Runtime
     ) -> Self:
-        margins = [Margin.learn(column, column.values(frame)) for column in columns if not column.has_levels]
-        coding = cls(columns, margins, Copula(np.empty(0), np.empty((0, 0))), np.empty(0))
+        intervals = find_intervals(columns, frame)
+        numbers = _with_lengths({column.name: column.values(frame) for column in columns}, intervals)
+        margins = [Margin.learn(column, numbers[column.name]) for column in _numeric(columns, intervals)]
+        coding = cls(columns, margins, Copula(np.empty(0), np.empty((0, 0))), np.empty(0), intervals)
         rows = np.hstack([conditions, coding.features(coding._within_range(coding.codes(frame)))])
         is_score = np.isin(np.arange(rows.shape[1]) - conditions.shape[1], np.arange(len(margins)))
         return replace(coding, copula=Copula.learn(rows, is_score, rng, runtime), exclusions=coding._exclusions(rows))
@@ -85,12 +89,13 @@ class TableCoding:
         return expected * (is_earlier & (is_set.T @ levels == 0) & (expected >= LEAST_EXPECTED))
 
     @classmethod
-    def from_arrays(cls, columns: list[Column], arrays: Mapping[str, NDArray[Any]]) -> Self:
+    def from_arrays(cls, columns: list[Column], intervals: list[Interval], arrays: Mapping[str, NDArray[Any]]) -> Self:
         margins = [
             Margin(column, arrays[f"knots.{at}"], arrays[f"piles.{at}"], float(arrays["steps"][at]))
-            for at, column in enumerate(column for column in columns if not column.has_levels)
+            for at, column in enumerate(_numeric(columns, intervals))
         ]
-        return cls(columns, margins, Copula(arrays["copula.mean"], arrays["copula.covariance"]), arrays["exclusions"])
+        copula = Copula(arrays["copula.mean"], arrays["copula.covariance"])
+        return cls(columns, margins, copula, arrays["exclusions"], intervals)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         arrays = {f"copula.{name}": getattr(self.copula, name) for name in ("mean", "covariance")}
@@ -115,7 +120,8 @@ class TableCoding:
     def codes(self, frame: pd.DataFrame, warnings: list[str] | None = None) -> Floats:
         """NaN where a code is not known."""
         values = {column.name: column.values(frame, warnings) for column in self.columns}
-        numbers = [values[margin.column.name] for margin in self.margins]
+        coded = _with_lengths(values, self.intervals)
+        numbers = [coded[margin.column.name] for margin in self.margins]
         levels = [choice.levels(values[choice.column.name]) for choice in self.choices]
         return np.column_stack(numbers + levels)
 
@@ -183,7 +189,18 @@ class TableCoding:
     def table(self, features: Matrix) -> pd.DataFrame:
         codes = self.codes_from(features)
         values = {margin.column.name: codes[:, at] for at, margin in enumerate(self.margins)}
+        for interval in self.intervals:
+            values[interval.days.name] = values[interval.days.name] + values[interval.start]
         for at, choice in enumerate(self.choices, len(self.margins)):
             is_empty = (codes[:, at] == choice.size - 1) & (choice.column.missing_share > 0)
             values[choice.column.name] = np.where(is_empty, np.nan, values.get(choice.column.name, codes[:, at]))
         return restored_table(self.columns, values, len(codes))
+
+
+def _numeric(columns: list[Column], intervals: list[Interval]) -> list[Column]:
+    lengths = {interval.days.name: interval.days for interval in intervals}
+    return [lengths.get(column.name, column) for column in columns if not column.has_levels]
+
+
+def _with_lengths(values: dict[str, Floats], intervals: list[Interval]) -> dict[str, Floats]:
+    return values | {each.days.name: values[each.days.name] - values[each.start] for each in intervals}

@@ -32,15 +32,21 @@ def filled_columns(
         else:
             codes[:, at] = 0
     tails = [(1 - options.interval) / 2, (1 + options.interval) / 2] if options.interval else []
-    estimates, certainty = np.repeat(codes[None], 1 + len(tails), axis=0), np.ones_like(codes)
+    given = codes.copy()
+    links = [(places[interval.start], places[interval.days.name]) for interval in coding.intervals]
+    for column in coding.columns:
+        if column.kind == "date":
+            given[:, places[column.name]] = column.values(data)
+    estimates, certainty = np.repeat(given[None], 1 + len(tails), axis=0), np.ones_like(codes)
     gapped = np.flatnonzero(np.isnan(codes).any(1))
     for part in completions(
         network, codes[gapped], conditions[gapped], DRAWS, options.drawn_seed, runtime, may_be_empty=False
     ):
         rows, weights = gapped[part.rows], part.log_weight.softmax(0).numpy()
-        for at in np.flatnonzero(np.isnan(codes[rows]).any(0)).tolist():
-            is_gap = np.isnan(codes[rows, at])
-            guesses, weight = part.codes[:, is_gap, at], weights[:, is_gap]
+        completed = _with_dates(part.codes, given[rows], links)
+        for at in np.flatnonzero(np.isnan(given[rows]).any(0)).tolist():
+            is_gap = np.isnan(given[rows, at])
+            guesses, weight = completed[:, is_gap, at], weights[:, is_gap]
             if at >= len(coding.margins):
                 estimates[0, rows[is_gap], at], certainty[rows[is_gap], at] = _most_probable(guesses, weight)
             else:
@@ -52,7 +58,7 @@ def filled_columns(
         name, at = column.name, places[column.name]
         values = estimates[..., at]
         if column.kind == "date":
-            values = np.where(np.isnan(codes[:, at]), column.rounded(values), values)
+            values = np.where(np.isnan(given[:, at]), column.rounded(values), values)
         own[name] = column.cells(values[0])
         if tails and column.has_levels:
             extras[f"{name}_prob"] = pd.Series(certainty[:, at])
@@ -61,6 +67,23 @@ def filled_columns(
     if clashes := own.keys() & extras.keys():
         raise InputError(f"`interval` would add a column {min(clashes)}, and the model has one. Rename it and refit.")
     return own | extras
+
+
+def _with_dates(codes: Floats, given: Floats, links: list[tuple[int, int]]) -> Floats:
+    """Guesses [draw, row, code] with a date for each interval's length. Any known date fixes those linked to it."""
+    dated = np.repeat(given[None], len(codes), axis=0)
+
+    def fill(at: int, values: Floats) -> None:
+        dated[..., at] = np.where(np.isnan(dated[..., at]), values, dated[..., at])
+
+    surest_first = sorted(links, key=lambda link: np.ptp(codes[..., link[1]]))
+    for start, end in surest_first + links[::-1]:
+        fill(end, dated[..., start] + codes[..., end])
+        fill(start, dated[..., end] - codes[..., end])
+    starts = {end: start for start, end in links}
+    for at in range(codes.shape[-1]):
+        fill(at, codes[..., at] + (dated[..., starts[at]] if at in starts else 0))
+    return dated
 
 
 def _most_probable(levels: Floats, weights: Floats) -> tuple[Floats, Floats]:

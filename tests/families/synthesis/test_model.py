@@ -144,6 +144,28 @@ def test_an_outlier_neither_shows_nor_sways_the_fit(name, holds_out_the_outlier)
 
 
 @both
+def test_dates_keep_their_order_and_the_days_between_them(name):
+    rng, day = np.random.default_rng(0), np.timedelta64(1, "D")
+    admitted = np.datetime64("2020-01-01", "us") + rng.integers(0, 900, 300) * day
+    left = admitted + rng.poisson(4, 300) * day
+    died = pd.Series(left + rng.integers(0, 2000, 300) * day).where(rng.random(300) < 0.4)
+    data = numbered({"admitted": admitted, "left": left, "visit": left + 28 * day, "died": died})
+    model = fit(name, data, epochs=10, hidden=[16])
+    made = run(model, "simulate", n=3000)
+    stay = (made["left"] - made["admitted"]).dt.days
+    assert stay.min() >= 0
+    assert [stay.mean(), stay.std()] == pytest.approx([4, 2], abs=0.4)
+    assert (made["visit"] - made["left"] == 28 * day).mean() > 0.99
+    assert not (made["died"] < made["admitted"]).any()
+    if name == "vae":
+        whole = data.head(20)
+        for gap in ("admitted", "left"):
+            filled = run(model, "predict", whole.assign(**{gap: pd.NaT})).set_index("row")
+            assert (filled[gap] - whole[gap]).abs().mean() < 3 * day
+            assert filled["visit"].tolist() == whole["visit"].tolist()
+
+
+@both
 def test_a_small_table_is_learned_and_not_copied(name):
     table = load_diabetes(as_frame=True, scaled=False).frame.sample(frac=1, random_state=0)
     training, others = table.iloc[:120], table.iloc[120:]
