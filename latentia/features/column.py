@@ -93,7 +93,7 @@ class Column:
 
     def values(self, frame: pd.DataFrame, warnings: list[str] | None = None) -> Floats:
         """A level that training never saw is refused. Given `warnings`, it is noted there and counts as empty."""
-        name = self.name if self.name in frame else require_column(frame, self.name, "the model was fitted to it")
+        name = require_column(frame, self.name, "the model was fitted to it")
         if not self.has_levels:
             return _days(frame, name) if self.kind == "date" else numbers(frame, name)
         cells = frame[name]

@@ -26,6 +26,13 @@ SUBJECT_NAME = re.compile(
 IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|mrn|u?subjid)$|^id[\W_]|^(record|row|sample)[\W_]?(id|no|number)$|^rownames$)|[a-z]I[Dd]$"
 )
+PERSONAL_NAME = re.compile(
+    r"((first|last|full|given|family|middle|maiden|sur|fore|patient|subject|participant|pt)[\W_]?)?name"
+    r"|(.*[\W_])?(initials|(tele)?phone|e-?mail|address|ssn|passport)([\W_]?(no|nr|number))?"
+    r"|(nhs|hospital|insurance|mobile)[\W_]?(no|nr|number)",
+    re.IGNORECASE,
+)
+REMARK_NAME = re.compile(r"(.*[\W_])?(note|comment|remark)s?", re.IGNORECASE)
 
 
 def kind_of(name: str, cells: pd.Series) -> Kind:
@@ -36,6 +43,8 @@ def kind_of(name: str, cells: pd.Series) -> Kind:
         return "number"
     filled = cells.dropna()
     distinct = pd.Series(filled.unique())
+    if cells.dtype.kind not in "fiubM" and _are_remarks(name, len(cells), filled, distinct):
+        return "text"
     if len(distinct) <= 1:
         # A box that is either ticked or empty still varies.
         return "category" if 0 < len(filled) < len(cells) else "constant"
@@ -47,7 +56,14 @@ def kind_of(name: str, cells: pd.Series) -> Kind:
 
 
 def is_named_as_identifier(name: str) -> bool:
-    return bool(SUBJECT_NAME.fullmatch(name) or IDENTIFIER_NAME.search(name))
+    return bool(SUBJECT_NAME.fullmatch(name) or IDENTIFIER_NAME.search(name) or PERSONAL_NAME.fullmatch(name))
+
+
+def _are_remarks(name: str, rows: int, filled: pd.Series, distinct: pd.Series) -> bool:
+    """A few phrases in a mostly empty column would pass for rare levels, and be copied word for word."""
+    is_worded = bool(distinct.astype("str").str.contains(" ", regex=False).any())
+    never_repeats = len(distinct) == len(filled) < rows / 4 and rows > FEW_VALUES
+    return is_worded and (never_repeats or bool(REMARK_NAME.fullmatch(name)))
 
 
 def _are_fractions(values: NDArray[np.floating]) -> bool:

@@ -49,9 +49,23 @@ def test_kinds(table):
     assert kind_of("scan", encode_pictures(np.zeros((2, 1, 4, 4), np.float32))) == "picture"
 
 
-@pytest.mark.parametrize("name", ["lipid", "uric_acid", "COVID", "width", "patients_seen"])
+@pytest.mark.parametrize("name", ["lipid", "uric_acid", "COVID", "width", "patients_seen", "notes", "drug_name"])
 def test_names_that_only_resemble_an_identifier(name):
     assert kind_of(name, pd.Series([3, 9, 4, 4, 7])) == "count"
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("follow_up", ["Call Ann Lee", "moved to 4 Elm Road", *[None] * 98], "text"),
+        ("Comments", ["see chart", "ok"] * 50, "text"),
+        ("Last Name", [f"n{k % 20}" for k in range(100)], "identifier"),
+        ("home_phone", list(range(7_700_900_000, 7_700_990_000, 900)), "identifier"),
+        ("cause", ["heart failure", "heart failure", "stroke", *[None] * 97], "category"),
+    ],
+)
+def test_personal_details_are_not_taken_for_levels_or_measurements(name, cells, kind):
+    assert kind_of(name, pd.Series(cells)) == kind
 
 
 def test_what_is_left_out_is_named(table):

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 from latentia.errors import DataError, InputError, LimitError
-from tests.gaussian.fitting import conditional, fit, log_densities, run, with_gaps
+from tests.families.gaussian.fitting import conditional, fit, log_densities, run, with_gaps
 
 WEIGHTS = np.array([0.5, 0.3, 0.2])
 

@@ -7,7 +7,7 @@ from latentia.errors import InputError
 from latentia.families.supervised.model import SupervisedModel
 from latentia.runtime import Runtime
 from latentia.tables.pictures import encode_pictures
-from tests.supervised.fits import fit, numbered, run, spec, stored
+from tests.families.supervised.fits import fit, numbered, run, spec, stored
 
 
 def scans(count, seed):

@@ -10,7 +10,7 @@ from latentia.families.supervised.calibration import calibrate, coverage_doubts
 from latentia.families.supervised.likelihood import Likelihood
 from latentia.families.supervised.targets import label_matrix, learn_targets
 from latentia.runtime import Runtime
-from tests.supervised.fits import fit, numbered, run, spec, stored
+from tests.families.supervised.fits import fit, numbered, run, spec, stored
 
 FULL = {"covariance": "full"}
 TARGETS = {"size": "normal", "level": "lognormal", "dead": "bernoulli", "grade": "categorical", "u": FULL, "v": FULL}

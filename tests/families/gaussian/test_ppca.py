@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA, FactorAnalysis
 
 from latentia.errors import DataError, InputError
 from latentia.families.ppca.incomplete import IncompleteFitter
-from tests.gaussian.fitting import conditional, fit, log_densities, run, with_gaps
+from tests.families.gaussian.fitting import conditional, fit, log_densities, run, with_gaps
 
 
 def factors(rows, width=8, size=3, noise=0.5, seed=0):

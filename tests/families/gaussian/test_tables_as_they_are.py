@@ -9,7 +9,7 @@ from latentia.families.base import Holdout
 from latentia.families.options import SimulateOptions
 from latentia.runtime import Runtime
 from latentia.tables.pictures import encode_pictures
-from tests.gaussian.fitting import fit, run, table
+from tests.families.gaussian.fitting import fit, run, table
 
 
 def cohort(rows, seed):

@@ -9,7 +9,7 @@ from latentia.errors import DataError
 from latentia.families.base import Holdout
 from latentia.families.supervised.model import SupervisedModel
 from latentia.runtime import Runtime
-from tests.supervised.fits import fit, numbered, run, spec, stored
+from tests.families.supervised.fits import fit, numbered, run, spec, stored
 
 QUICK = {"ensemble": 2, "epochs": 30}
 

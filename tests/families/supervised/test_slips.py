@@ -7,7 +7,7 @@ import pytest
 from latentia.errors import InputError
 from latentia.families.supervised.model import SupervisedModel
 from latentia.runtime import Runtime
-from tests.supervised.fits import fit, numbered, spec
+from tests.families.supervised.fits import fit, numbered, spec
 
 TABLE = numbered(pd.DataFrame(np.random.default_rng(0).standard_normal((200, 2)), columns=["x", "y"]))
 

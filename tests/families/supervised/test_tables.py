@@ -9,7 +9,7 @@ from latentia.errors import FitError, InputError
 from latentia.families.base import Holdout
 from latentia.families.supervised.model import SupervisedModel
 from latentia.families.supervised.study import Study
-from tests.supervised.fits import fit, numbered, run, spec
+from tests.families.supervised.fits import fit, numbered, run, spec
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(

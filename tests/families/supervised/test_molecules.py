@@ -4,7 +4,7 @@ import pytest
 
 from latentia.errors import DataError
 from latentia.families.supervised.study import Study
-from tests.supervised.fits import fit, numbered, run, spec, stored
+from tests.families.supervised.fits import fit, numbered, run, spec, stored
 
 pytest.importorskip("rdkit")
 
