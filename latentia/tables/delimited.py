@@ -21,6 +21,7 @@ from latentia.tables.picture_intake import DATA_URL
 DELIMITERS = "\t;|,"  # the comma loses a tie, since it is also a decimal mark
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 BATCH_ROWS = 50_000
+TELLING_RECORDS = 40
 csv.field_size_limit(2**31 - 1)  # a cell may hold a picture
 
 
@@ -63,24 +64,39 @@ def _head(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]]
     return rows, line_ends
 
 
-def _find_delimiter(head: list[str]) -> str:
-    """The one that cuts the most lines into the same number of cells."""
-    lines = [line for line in head if line.strip()]
-    lines = ([line for at, line in enumerate(lines, 1) if not line.startswith("#") or at == len(lines)])[-40:]
+def _last_records(lines: list[str]) -> list[str]:
+    """Their lines, without comments. A line that continues a quoted cell is neither a comment nor a place to cut."""
+    records: list[list[str]] = []
+    is_quoted = False
+    for at, line in enumerate(lines, 1):
+        if is_quoted:
+            records[-1].append(line)
+        elif line.startswith("#") and at < len(lines):
+            continue
+        else:
+            records.append([line])
+        is_quoted ^= line.count('"') % 2 == 1
+    return [line for record in records[-TELLING_RECORDS:] for line in record]
 
-    def agreement(delimiter: str) -> int:
+
+def _find_delimiter(head: list[str]) -> str:
+    """The one that cuts the largest share of its rows into the same number of cells."""
+    lines = _last_records([line for line in head if line.strip()])
+
+    def agreement(delimiter: str) -> float:
         if not any(delimiter in line for line in lines):
             return 0
-        return max(Counter(len(row) for row in _split(lines, delimiter) if len(row) > 1).values(), default=0)
+        widths = Counter(map(len, _split(lines, delimiter)))
+        return max((count / widths.total() for width, count in widths.items() if width > 1), default=0)
 
     best = max(DELIMITERS, key=agreement)
-    if agreement(best) == len(lines) or agreement(" ") <= agreement(best):
+    if agreement(best) == 1 or agreement(" ") <= agreement(best):
         return best if agreement(best) else "\t"
     cells = [cell for row in _split(lines[len(lines) // 2 :], " ") for cell in row]
     values = sum(
         cell in MISSING or bool(NUMBER.fullmatch(cell) and cell[-1] != "," and cell.count(",") < 2) for cell in cells
     )
-    is_spaced = 2 * values >= len(cells) or (agreement(" ") == len(lines) and not agreement(best))
+    is_spaced = 2 * values >= len(cells) or (agreement(" ") == 1 and not agreement(best))
     return " " if is_spaced else best
 
 

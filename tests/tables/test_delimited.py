@@ -4,7 +4,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from latentia.errors import DataError, InputError, LimitError
@@ -144,6 +144,8 @@ LABELS = st.text(' ,;|\t\n"é#x', max_size=6).map(lambda middle: f"x{middle}x")
 
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(st.floats(-1e12, 1e12), LABELS), min_size=1, max_size=8), st.sampled_from(",\t|"))
+@example([(0.0, "x\n#x"), (0.0, "x;,x")], ",")
+@example([(0.0, "x;\n;x")], ",")
 def test_reads_back_what_the_csv_module_writes(rows, delimiter):
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([("value", "label"), *rows])
