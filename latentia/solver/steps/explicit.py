@@ -25,8 +25,8 @@ C1, C2, C3, C4, C5, C6 = (tuple(row[k] for row in (B, A6, A5, A4, A3, A2) if k <
 
 ALL_STAGES = (1.0,) * 7
 
-# Scratch rows, in multiples of the state's size
-SLOPES, POINTS, CARRIED, SEED, NODE = 0, 7, 13, 20, 21
+# Scratch rows, in multiples of the state's size. The slopes come first.
+POINTS, CARRIED, SEED, NODE = 7, 13, 20, 21
 
 
 def build(system: System) -> Step:
