@@ -16,7 +16,9 @@ def bin_starts(x: NDArray[np.float64], count: int | None) -> NDArray[np.float64]
     """The smallest value of each bin. There are `count` bins, if that is given and the values allow it."""
     values, weights = np.unique(x, return_counts=True)
     if count is None:
-        is_nominal = len(values) <= MOST_NOMINAL_VALUES and weights.min() >= SMALLEST_BIN
+        # Many times with uneven counts are actual times that happen to tie, scattered about fewer nominal ones.
+        least = SMALLEST_BIN if len(values) <= MOST_BINS else max(SMALLEST_BIN, weights.max() / 3)
+        is_nominal = len(values) <= MOST_NOMINAL_VALUES and weights.min() >= least
         if is_nominal or len(values) <= min(FEW_VALUES, max(len(x) // 3, 1)):
             return values
     elif len(values) <= count:

@@ -18,6 +18,12 @@ def test_cuts_fall_between_clusters_at_every_scale():
     np.testing.assert_array_equal(bin_starts(x, 9), expected)
 
 
+def test_tied_actual_times_join_their_nominal_one():
+    nominal = np.array([0.5, 1, 2, 4, 8, 12, 24])
+    actual = np.outer(nominal, [0.98, 0.99, 1, 1.01, 1.02]).ravel()
+    np.testing.assert_array_equal(bin_starts(np.repeat(actual, np.tile([8, 8, 40, 8, 8], 7)), None), 0.98 * nominal)
+
+
 def test_a_smooth_covariate_gets_bins_of_similar_size():
     x = np.random.default_rng(0).uniform(size=2000)
     counts = np.bincount(np.searchsorted(bin_starts(x, 8), x, side="right"))[1:]
