@@ -13,6 +13,7 @@ from latentia.features.rounding import MOST_DECIMALS, date_step, number_step, si
 from latentia.tables.cells import spell
 from latentia.tables.columns import numbers, require_column
 from latentia.tables.notes import counted, quoted
+from latentia.tables.rows import row_at
 
 Floats = NDArray[np.float64]
 Storage = Literal["int", "float", "text", "date"]
@@ -105,7 +106,7 @@ class Column:
         values = np.append(np.where(positions < 0, np.nan, positions), np.nan)[codes]
         if (unseen := np.isnan(values) & (codes >= 0)).any():
             first = int(unseen.argmax())
-            row, what = int(frame.index[first]), f"{quoted(_label(cells.iloc[first]))} was not seen in training"
+            row, what = row_at(frame, first), f"{quoted(_label(cells.iloc[first]))} was not seen in training"
             if warnings is None:
                 had = ", ".join(self.labels[:20]) + (", ..." if len(self.levels) > 20 else "")
                 raise DataError(f"{what}, which had: {had}. Correct it, empty the cell, or fit again.", row, name)

@@ -124,9 +124,7 @@ class Evaluation:
 
         def solve(shard: Shard, part: Part, known: Sensitivity) -> Part:
             start = part.approximation.latents + np.nan_to_num(known.drift @ shift)
-            moved = shard.solve(position.population, start, part.approximation.correction)
-            moved.approximation.loss  # noqa: B018  (worked out here, in the thread)
-            return moved
+            return shard.solve(position.population, start, part.approximation.correction)
 
         return Evaluation(self.marginal, self.marginal.map(solve, self.parts, self._sensitivities))
 

@@ -73,9 +73,15 @@ def _outer_product(iterate: Iterate) -> Floats:
     return trust * product + np.diag((1 - trust) * np.diag(product) + floor / MAX_STEP)
 
 
-def _made_definite(hessian: Floats) -> Floats:
+def _spectrum(hessian: Floats) -> tuple[Floats, Floats, Floats]:
+    """The scale that gives it a unit diagonal, and its eigenvalues and eigenvectors on that scale."""
     scale = np.sqrt(np.abs(np.diag(hessian))) + 1e-12
     values, vectors = np.linalg.eigh(hessian / np.outer(scale, scale))
+    return scale, values, vectors
+
+
+def _made_definite(hessian: Floats) -> Floats:
+    scale, values, vectors = _spectrum(hessian)
     return (vectors * np.maximum(np.abs(values), 1e-6)) @ vectors.T * np.outer(scale, scale)
 
 
@@ -116,8 +122,7 @@ def _secant_update(curvature: Floats, step: Floats, change: Floats) -> Floats:
 
 def _downhill_bends(current: Iterate) -> list[Floats]:
     """A zero gradient may be a saddle, or the plateau on which a variance has collapsed too early."""
-    scale = np.sqrt(np.abs(np.diag(current.hessian))) + 1e-12
-    values, vectors = np.linalg.eigh(current.hessian / np.outer(scale, scale))
+    scale, values, vectors = _spectrum(current.hessian)
     shifts = []
     for direction in vectors.T[values < -1e-3] / scale:
         unit = direction / np.abs(direction / current.space.units(current.coordinates)).max()

@@ -91,6 +91,10 @@ class Population:
         inverse = np.linalg.inv(self.factor)
         return inverse.T @ inverse
 
+    def typical_inputs(self, count: int) -> Floats:
+        """With the latents at 0, in the first cluster."""
+        return self.inputs(np.zeros((count, len(self.factor))), np.ones(count))
+
     def inputs(self, latents: Floats, clusters: Floats) -> Floats:
         inputs = np.empty((len(latents), len(self.parameters) + latents.shape[1] + 1))
         inputs[:, : len(self.parameters)], inputs[:, len(self.parameters) : -1], inputs[:, -1] = (

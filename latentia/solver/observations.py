@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from latentia.distributions.base import Censorable
 from latentia.errors import DataError, ModelError
@@ -13,10 +12,8 @@ from latentia.language.filters import evaluate_on
 from latentia.language.model import Definition
 from latentia.solver.lanes import Floats, Ints
 from latentia.tables.columns import find_column, numbers
-from latentia.tables.events import Events
+from latentia.tables.events import Events, Flags
 from latentia.tables.rows import row_at
-
-Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

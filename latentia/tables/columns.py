@@ -14,6 +14,7 @@ from latentia.tables.cells import OTHER_MISSING, matches
 from latentia.tables.notes import quoted
 from latentia.tables.numerals import PLAIN_NUMBER
 from latentia.tables.pictures import is_picture_column
+from latentia.tables.rows import row_at
 
 CENSORED_VALUE = re.compile(r"[<>≤≥]|(BLQ|BQL|BLOQ|BLLOQ|LLOQ|LOQ|BLD|BDL|LOD|ND|ALQ|ULOQ)\b", re.IGNORECASE)
 # By id, since an index is immutable but cannot be hashed.
@@ -72,7 +73,7 @@ def numbers(frame: pd.DataFrame, column: str) -> NDArray[np.float64]:
     if faulty.any():
         first = int(faulty.argmax())
         value = str(cells.iloc[first])
-        raise DataError(f"{quoted(value)} is not a finite number. {_remedy(value)}", int(frame.index[first]), column)
+        raise DataError(f"{quoted(value)} is not a finite number. {_remedy(value)}", row_at(frame, first), column)
     return values
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from latentia.errors import DataError
 from latentia.tables.columns import find_column, numbers
 from latentia.tables.notes import listed_rows, quoted
+from latentia.tables.rows import row_at
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class EventRows:
             position = self.first(faulty)
             raise DataError(
                 message.replace("{value}", self.shown(position, name)),
-                int(self.table.index[position]),
+                row_at(self.table, position),
                 find_column(self.table, name) or name,
             )
 

@@ -12,6 +12,7 @@ from latentia.tables.columns import find_column, require_column
 from latentia.tables.dosing import read_dosing
 from latentia.tables.event_rows import EventRows
 from latentia.tables.notes import counted
+from latentia.tables.rows import row_at
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -116,7 +117,7 @@ def _group_by_subject(frame: pd.DataFrame, notes: list[str]) -> tuple[EventRows,
     subject, ids = frame[column].array.factorize()
     if (subject < 0).any():
         raise DataError(
-            "The ID is missing. Repeat it on each of the subject's rows.", int(frame.index[subject.argmin()]), column
+            "The ID is missing. Repeat it on each of the subject's rows.", row_at(frame, subject.argmin()), column
         )
     is_apart = np.zeros(len(frame), dtype=bool)
     if (np.diff(subject) < 0).any():

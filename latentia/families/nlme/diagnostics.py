@@ -73,7 +73,7 @@ def individual_fits(individuals: Individuals) -> Result:
             "DV": of.observations.value,
         }
         for name, inputs in (("PRED", typical), ("IPRED", individuals.inputs)):
-            own[name] = read_samples(of, inputs, [readouts.moments], individuals.runtime, with_tangents=False)[0][:, 0]
+            own[name] = read_samples(of, inputs, readouts.moments, individuals.runtime, with_tangents=False)[:, 0]
         stretch = stretches(of.events)
         own["period"] = 1 + (stretch - stretch[of.events.first_row[of.events.subject]])[at]
         return pd.DataFrame(own).drop(columns="row")

@@ -57,10 +57,10 @@ class Estimation:
             except InputError:
                 raise refusal from None
 
-    def best(self, start: Values, *, is_rough: bool = False) -> Optimum:
-        """`is_rough` says that the start values are only guesses from the data's scale."""
+    def best(self, start: Values, *, is_guess: bool = False) -> Optimum:
+        """`is_guess` says that the start values come only from the data's scale."""
         with np.errstate(all="ignore"):
-            best = self._from(start, is_rough)
+            best = self._from(start, is_guess)
             if not len(best.iterate.coordinates):
                 return best
             for second_start in (self._afresh, self._unflipped, self._released):
@@ -85,13 +85,13 @@ class Estimation:
             stage="fitting", iteration=next(self._steps), objective=float(2 * iterate.loss - self._constant)
         )
 
-    def _from(self, start: Values, is_rough: bool = False) -> Optimum:
+    def _from(self, start: Values, is_guess: bool = False) -> Optimum:
         def first_at(values: Values) -> Iterate:
             space = Space(self.design.structure, self.design.model, values)
             return self.iterate_at(space, space.start)
 
         first = None
-        if not is_rough:
+        if not is_guess:
             with suppress(InputError):
                 first = first_at(start)
         if not (

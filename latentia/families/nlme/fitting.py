@@ -31,8 +31,8 @@ class Fit:
     covariance: dict[str, Any]  # `names`, the `matrix` of their estimates, and whether any is `unidentifiable`
 
 
-def fit(estimation: Estimation, start: Values, *, is_rough: bool = False) -> Fit:
-    design, optimum = estimation.design, estimation.best(start, is_rough=is_rough)
+def fit(estimation: Estimation, start: Values, *, is_guess: bool = False) -> Fit:
+    design, optimum = estimation.design, estimation.best(start, is_guess=is_guess)
     best, sampling = optimum.iterate, {}
     uncertainty = estimate_uncertainty(best, is_rough=optimum.is_rough)
     if estimation.method == "importance":

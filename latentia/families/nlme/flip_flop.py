@@ -72,7 +72,7 @@ class Kinetics:
 
     def _evaluate(self, coordinates: Floats) -> tuple[Floats, Floats]:
         population, count = self._space.at(coordinates).population, len(self._design.model.states)
-        inputs = population.inputs(np.zeros((1, len(population.factor))), np.ones(1))
+        inputs = population.typical_inputs(1)
         flat, fraction = (result.full().ravel() for result in self._function(inputs.T, self._row))
         return np.nan_to_num(flat[: count**2].reshape(count, count).T), flat[count**2 :] * fraction
 

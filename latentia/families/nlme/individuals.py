@@ -21,18 +21,15 @@ from latentia.solver.lanes import Floats
 from latentia.solver.solution import Solution, read_baselines
 
 
-def read_samples(
-    design: Design, inputs: Floats, wanted: list[Readout], runtime: Runtime, *, with_tangents: bool
-) -> list[Floats]:
-    """Each readout at every sample, given one row of inputs for each subject."""
+def read_samples(design: Design, inputs: Floats, readout: Readout, runtime: Runtime, *, with_tangents: bool) -> Floats:
+    """The readout at every sample, given one row of inputs for each subject."""
 
-    def read(subjects: np.ndarray) -> list[Floats]:
+    def read(subjects: np.ndarray) -> Floats:
         solution = Solution(Batch(design, subjects, runtime, with_tangents=with_tangents), inputs[subjects])
         require_solved(solution)
-        return [solution.read(readout) for readout in wanted]
+        return solution.read(readout)
 
-    parts = in_parallel(read, split(design.subject_costs, runtime.threads), runtime)
-    return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
+    return np.concatenate(in_parallel(read, split(design.subject_costs, runtime.threads), runtime))
 
 
 def cluster_shares(batch: Batch, inputs: Floats) -> Floats:
@@ -128,12 +125,12 @@ class Individuals:
 
     @cached_property
     def moments(self) -> Floats:
-        return read_samples(self.design, self.inputs, [readouts.moments], self.runtime, with_tangents=True)[0]
+        return read_samples(self.design, self.inputs, readouts.moments, self.runtime, with_tangents=True)
 
     @cached_property
     def typical_moments(self) -> Floats:
         typical = self.population.inputs(0 * self.latents, self.cluster + 1.0)
-        return read_samples(self.design, typical, [readouts.moments], self.runtime, with_tangents=True)[0]
+        return read_samples(self.design, typical, readouts.moments, self.runtime, with_tangents=True)
 
     @cached_property
     def weighted_residuals(self) -> Floats:

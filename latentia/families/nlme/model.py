@@ -60,7 +60,7 @@ class NlmeModel(Model):
         cls, spec: NlmeSpec, data: pd.DataFrame, seed: int, runtime: Runtime, holdout: Holdout | None = None
     ) -> Self:
         start, design = cls._starting_point(spec, data)
-        fit = fitting.fit(start._estimation(design, seed, runtime), start.values, is_rough=spec.library is not None)
+        fit = fitting.fit(start._estimation(design, seed, runtime), start.values, is_guess=spec.library is not None)
         return cls(start.spec, fit.values, fit.summary, fit.covariance, screening.text_levels(design.model, data))
 
     @classmethod

@@ -40,7 +40,7 @@ def pooled_start(design: Design, start: Values, runtime: Runtime) -> Values:
 
     def misfit(x: Floats) -> Floats:
         population = position_at(x).population
-        inputs = population.inputs(np.zeros((len(subjects), len(population.factor))), np.ones(len(subjects)))
+        inputs = population.typical_inputs(len(subjects))
         predicted = Solution(batch, inputs).read(readouts.moments)[used, 0]
         gaps = np.nan_to_num(np.arcsinh(predicted / scale) - np.arcsinh(values / scale), nan=30, posinf=30, neginf=30)
         return np.concatenate([gaps, ANCHORING * (x - 1)])

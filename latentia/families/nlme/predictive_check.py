@@ -96,12 +96,12 @@ def _expand_levels(design: Design) -> tuple[Ints, Floats]:
 def typical_values(design: Design, population: Population, readout: Any, runtime: Runtime) -> Floats:
     """The first output at every sample, with the latents at 0, in each subject's likeliest cluster."""
     count = design.subject_count
-    inputs = population.inputs(np.zeros((count, len(population.factor))), np.ones(count))
+    inputs = population.typical_inputs(count)
     if design.model.cluster:
         inputs[:, -1] += cluster_shares(Batch(design, np.arange(count), runtime, with_tangents=False), inputs).argmax(
             axis=1
         )
-    return read_samples(design, inputs, [readout], runtime, with_tangents=False)[0][:, 0]
+    return read_samples(design, inputs, readout, runtime, with_tangents=False)[:, 0]
 
 
 def _per_sample(design: Design, name: str, population: Population, runtime: Runtime) -> Any:

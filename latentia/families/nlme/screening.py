@@ -34,7 +34,7 @@ def require_known_levels(known: Levels, table: pd.DataFrame) -> None:
         cells = table[require_column(table, name, "the model reads it")].dropna()
         if (unseen := ~cells.astype("str").isin(levels)).any():
             message = f'"{cells[unseen].iloc[0]}" was not in the training data. Use one of {", ".join(levels[:20])}.'
-            raise DataError(message, int(cells.index[unseen][0]), str(cells.name))
+            raise DataError(message, row_at(cells, unseen.argmax()), str(cells.name))
 
 
 def require_tested_levels(model: Definition, levels: Levels) -> None:
@@ -110,5 +110,4 @@ def split_outputs(model: Definition, outputs: list[str]) -> tuple[tuple[str, ...
 
 
 def _typical(batch: Batch, population: Population) -> Solution:
-    runs = len(batch.subjects)
-    return Solution(batch, population.inputs(np.zeros((runs, len(population.factor))), np.ones(runs)))
+    return Solution(batch, population.typical_inputs(len(batch.subjects)))

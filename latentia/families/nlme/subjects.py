@@ -65,7 +65,7 @@ def predict(
         design = design.fitting_only(is_given)
     individuals, extra = infer(design), {}
     if variables:
-        (read,) = read_samples(design, individuals.inputs, [Variables(variables)], runtime, with_tangents=True)
+        read = read_samples(design, individuals.inputs, Variables(variables), runtime, with_tangents=True)
         extra = dict(zip(variables, read.T, strict=False))
     if options.interval:
         extra |= prediction_limits(individuals, variables, options.interval, options.drawn_seed)

@@ -15,6 +15,7 @@ from latentia.families.supervised.reader import Inputs
 from latentia.features.results import row_table
 from latentia.inference.splits import Positions
 from latentia.tables.columns import require_column
+from latentia.tables.rows import row_at
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Pool:
         subjects = pd.factorize(frame[column])[0]
         if (subjects < 0).any():
             fault = "The cell is empty, and `pool_by` needs each row's subject. Fill it, or leave the row out."
-            raise DataError(fault, int(frame.index[int(subjects.argmin())]), column)
+            raise DataError(fault, row_at(frame, subjects.argmin()), column)
         return cls(column, subjects)
 
     @property
@@ -59,7 +60,7 @@ class Pool:
                 raise DataError(
                     f"The label differs from an earlier one for the same {self.column}, and `pool_by` gives each one "
                     "answer. Correct it, or fit without `pool_by`.",
-                    int(frame.index[int(differs.argmax())]),
+                    row_at(frame, differs.argmax()),
                     name,
                 )
         return frame.assign(**{name: labels[name] for name in targets})

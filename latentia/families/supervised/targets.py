@@ -14,6 +14,7 @@ from latentia.features.column import Column, Floats
 from latentia.features.kinds import FEW_VALUES
 from latentia.tables.columns import require_column
 from latentia.tables.pictures import is_picture_column
+from latentia.tables.rows import row_at
 
 LEAST_LABELS = 10
 MOST_CORRELATED = 30
@@ -97,7 +98,7 @@ class TargetCoding:
                 raise DataError(
                     f"{values[first]:g} is not above 0, as a lognormal target must be. "
                     "Empty the cell, or make the target normal.",
-                    int(frame.index[first]),
+                    row_at(frame, first),
                     self.name,
                 )
             values = np.log(values)
