@@ -136,8 +136,9 @@ def _translate(name: str, kernel: Kernel) -> str:
 def _compiler() -> tuple[Any, Any]:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    # The linker may put code and its constants gigabytes apart, and aborts if the code model cannot reach that far.
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=1, reloc="pic", codemodel="small"
+        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=1, codemodel="jitdefault", jit=True
     )
     return machine, llvm.create_lljit_compiler()
 
