@@ -97,6 +97,11 @@ def text_test(expression: Expression) -> tuple[str, str, bool] | None:
     return None
 
 
+def text_tests_in(expression: Expression) -> list[tuple[str, str]]:
+    """Each name and text that it compares."""
+    return [test[:2] for test in map(text_test, walk(expression)) if test]
+
+
 def spell(expression: Expression, *, is_inner: bool = False) -> str:
     match expression:
         case Number(value):

@@ -10,7 +10,18 @@ from typing import TypeVar
 from latentia.distributions.base import Censorable
 from latentia.errors import LimitError, ModelError
 from latentia.language import statements as st
-from latentia.language.expressions import Call, Expression, Name, Text, names_in, spell, suggestion, text_test, walk
+from latentia.language.expressions import (
+    Call,
+    Expression,
+    Name,
+    Text,
+    names_in,
+    spell,
+    suggestion,
+    text_test,
+    text_tests_in,
+    walk,
+)
 from latentia.language.parser import parse_statements
 from latentia.language.transformer import MAX_LATENTS
 
@@ -125,8 +136,7 @@ class Definition:
     @cached_property
     def text_tests(self) -> list[tuple[str, str]]:
         """Each covariate and text that the equations compare."""
-        tests = (text_test(node) for expression, _ in self.expressions() for node in walk(expression))
-        return list(dict.fromkeys(test[:2] for test in tests if test))
+        return list(dict.fromkeys(test for expression, _ in self.expressions() for test in text_tests_in(expression)))
 
 
 @lru_cache(maxsize=64)

@@ -10,7 +10,7 @@ from latentia.families.nlme.screening import split_outputs
 from latentia.families.nlme.simulation import Simulation
 from latentia.families.trial_options import Metrics
 from latentia.inference.shards import split
-from latentia.language.expressions import Call, Name, Number, names_in
+from latentia.language.expressions import Call, Name, Number, names_in, text_tests_in
 from latentia.language.filters import matching_rows, parse_option
 from latentia.language.statements import Derivative
 from latentia.solver.design import Design
@@ -77,6 +77,11 @@ def target_columns(metrics: Metrics | None) -> list[str]:
         return []
     names = names_in(parse_option(metrics.target, "`target`"))
     return [name.name for name in names if name.name.casefold() not in (*MEASURES, "regimen", "replicate", "id")]
+
+
+def target_tests(metrics: Metrics | None) -> list[tuple[str, str]]:
+    """The names and texts that its target compares."""
+    return [] if not metrics or metrics.target is None else text_tests_in(parse_option(metrics.target, "`target`"))
 
 
 def summarise(table: pd.DataFrame, metrics: Metrics) -> pd.DataFrame:

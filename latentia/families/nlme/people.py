@@ -55,7 +55,12 @@ def draw_people(
     for written, text in tests:
         name = spelling.get(written.casefold(), "")
         held = [fixed[name]] if name in fixed else pool[name].dropna().unique().tolist() if name in pool else [text]
-        is_misspelt = name in pool or str(held[0]).casefold() == text.casefold()
-        if is_misspelt and not equals_text(pd.Series(held), text).any():
-            raise InputError(f'Nobody has {written} "{text}". Use one of {", ".join(map(str, held[:20]))}.')
+        if name in pool or str(held[0]).casefold() == text.casefold():
+            require_held(written, text, held)
     return people.assign(**fixed), facts
+
+
+def require_held(name: str, text: str, held: list[Any]) -> None:
+    """A misspelt level would fail its comparison for everybody."""
+    if not equals_text(pd.Series(held), text).any():
+        raise InputError(f'Nobody has {name} "{text}". Use one of {", ".join(map(str, held[:20]))}.')

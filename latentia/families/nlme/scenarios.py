@@ -9,6 +9,7 @@ import pandas as pd
 from latentia.errors import InputError
 from latentia.families.base import Result
 from latentia.families.nlme import exposure, results
+from latentia.families.nlme.people import require_held
 from latentia.families.nlme.regimens import DOSE_COLUMNS
 from latentia.families.nlme.screening import split_outputs
 from latentia.families.nlme.simulation import Simulation
@@ -80,6 +81,9 @@ def _recorded_subjects(design: Design, options: SimulateOptions) -> pd.DataFrame
     one = results.table_of(
         {"regimen": "as recorded", "ID": design.events.ids}, results.copied_by_subject(design, names)
     )
+    for name, text in exposure.target_tests(options.metrics):
+        if name in names:
+            require_held(name, text, one[name].dropna().unique().tolist())
     table = one.iloc[np.tile(np.arange(len(one)), options.replicates)].reset_index(drop=True)
     table.insert(0, "replicate", np.repeat(np.arange(1, options.replicates + 1), len(one)))
     return table

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from latentia.errors import InputError, LimitError, ModelError
-from latentia.families.nlme.exposure import MEASURES, target_columns
+from latentia.families.nlme.exposure import MEASURES, target_columns, target_tests
 from latentia.families.nlme.people import draw_people
 from latentia.families.nlme.regimens import plan_of
 from latentia.families.options import SimulateOptions
 from latentia.families.trial_options import Covariates
-from latentia.language.expressions import Expression, Number, names_in, text_test, walk
+from latentia.language.expressions import Expression, Number, names_in, text_tests_in
 from latentia.language.filters import evaluate_on, parse_option
 from latentia.language.model import Definition
 from latentia.solver.lanes import Ints
@@ -48,10 +48,7 @@ def new_trial(model: Definition, source: pd.DataFrame | None, options: SimulateO
         spellings.setdefault(name.casefold(), name)
     needed = [name for folded, name in spellings.items() if folded not in planned]
     require_own_names(needed, [*model.observed_columns, *(MEASURES if options.metrics else [])])
-    conditions = [*amounts.values()]
-    if options.metrics and options.metrics.target is not None:
-        conditions.append(parse_option(options.metrics.target, "`target`"))
-    tests = [test[:2] for condition in conditions for test in map(text_test, walk(condition)) if test]
+    tests = [test for amount in amounts.values() for test in text_tests_in(amount)] + target_tests(options.metrics)
     people, facts = draw_people(needed, tests, source, options.covariates or Covariates(), count, options.drawn_seed)
 
     tables = []

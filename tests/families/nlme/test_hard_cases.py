@@ -178,3 +178,11 @@ def test_assessment_of_new_subjects():
     assert report["log_likelihood"] == pytest.approx(stats.norm(0, 5).logpdf(data["DV"]).sum())
     assert report["responses"]["DV"]["PRED"]["rmse"] == pytest.approx(5, rel=0.05)
     assert report["responses"]["DV"]["coverage_90"] == pytest.approx(0.9, abs=0.02)
+
+
+def test_a_misspelt_level_in_a_target_is_refused_on_recorded_doses_too():
+    code, data = example("warfarin")
+    metrics = {"variable": "cp", "window": [0, 24], "target": 'SEX == "female"', "per": "subject"}
+    assert run(code, "simulate", data, metrics=metrics)["meets_target"].sum() == 5
+    with pytest.raises(InputError, match="Use one of male, female"):
+        run(code, "simulate", data, metrics=metrics | {"target": 'SEX == "Female"'})
