@@ -57,6 +57,9 @@ class EncodeOptions(RowOptions):
     method: Literal["exact", "amortized", "variational"] | None = Field(
         default=None, description="How the latents are found."
     )
+    draws: int | None = Field(
+        default=None, ge=1, le=100_000, description="With `variational`, give this many draws from each posterior."
+    )
     clustering: Clustering | None = Field(default=None, description="Also group the embeddings.")
 
 

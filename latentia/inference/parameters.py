@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +12,10 @@ from latentia.errors import InputError
 from latentia.language.expressions import suggestion
 from latentia.language.model import Definition
 from latentia.language.statements import LatentBlock, Parameter
+from latentia.solver.batch import Batch
 from latentia.solver.equations import Structure
-from latentia.solver.lanes import Floats
+from latentia.solver.lanes import Floats, Ints
+from latentia.solver.solution import Solution
 
 Values = dict[str, float]
 # Stands in for a variance of 0, which holds its latent at 0 all the same.
@@ -75,6 +77,7 @@ class Population:
 
     parameters: Floats
     factor: Floats
+    weights: Floats = field(default_factory=lambda: np.empty(0))
 
     @classmethod
     def at(cls, structure: Structure, values: Values) -> "Population":
@@ -90,6 +93,22 @@ class Population:
     def precision(self) -> Floats:
         inverse = np.linalg.inv(self.factor)
         return inverse.T @ inverse
+
+    def solve(
+        self,
+        batch: Batch,
+        latents: Floats,
+        clusters: Floats,
+        runs: Ints | None = None,
+        *,
+        records: bool = False,
+        replay: Solution | None = None,
+    ) -> Solution:
+        return Solution(batch, self.inputs(latents, clusters), runs, records=records, replay=replay)
+
+    def along_latents(self, pulled: Floats) -> Floats:
+        """The latents' part of what a solution pulls back."""
+        return pulled[..., len(self.parameters) : len(self.parameters) + len(self.factor)]
 
     def typical_inputs(self, count: int) -> Floats:
         """With the latents at 0, in the first cluster."""

@@ -10,6 +10,7 @@ from latentia.families.nlme.flip_flop import Kinetics
 from latentia.families.nlme.individuals import evaluate, objective_constants
 from latentia.families.nlme.pooled import pooled_start
 from latentia.families.nlme.screening import require_typical_fit
+from latentia.families.specs import NlmeSpec
 from latentia.inference.importance import SampledEvaluation, Sampler
 from latentia.inference.objective import Iterate, prior_of
 from latentia.inference.optimiser import Optimum, minimise
@@ -20,6 +21,7 @@ from latentia.runtime import Runtime
 from latentia.solver.design import Design
 from latentia.solver.lanes import Floats
 
+REFINING = ("importance", "variational")  # these start from the default method
 HOPELESS_LOSS = 1e3  # for each sample
 WORTH_SWITCHING = 0.005
 MOST_ANCHORS = 20
@@ -30,19 +32,20 @@ def choose_method(asked: str | None, model: Definition, is_censored: bool) -> st
     is_plain = not is_censored and all(response.draw.distribution.is_gaussian for response in model.responses)
     if asked == "focei" and not is_plain:
         raise InputError("`focei` needs every response to be normal or log-normal, and uncensored. Use `laplace`.")
-    if asked not in (None, "focei", "laplace", "importance"):
-        raise InputError(f"An nlme model has no method `{asked}`. Use focei, laplace or importance.")
+    if asked not in (None, "focei", "laplace", *REFINING):
+        raise InputError(f"An nlme model has no method `{asked}`. Use focei, laplace, importance or variational.")
     return asked or ("focei" if is_plain else "laplace")
 
 
 def approximation_for(method: str, design: Design) -> str:
-    """Importance sampling starts from the modes of the default method."""
-    return choose_method(None, design.model, design.structure.censored) if method == "importance" else method
+    """The method whose modes this one starts from."""
+    return choose_method(None, design.model, design.structure.censored) if method in REFINING else method
 
 
 class Estimation:
-    def __init__(self, design: Design, method: str, draws: int, seed: int, runtime: Runtime) -> None:
-        self.design, self.method, self.draws, self.seed, self.runtime = design, method, draws, seed, runtime
+    def __init__(self, design: Design, method: str, spec: NlmeSpec, seed: int, runtime: Runtime) -> None:
+        self.design, self.method, self.spec, self.seed, self.runtime = design, method, spec, seed, runtime
+        self.draws = spec.draws
         self._prior, self._steps = prior_of(design.model), count()
         self._constant = objective_constants(design).sum()
 

@@ -21,7 +21,7 @@ class LaplacePrior(Strict):
     scale: float = Field(ge=1e-6, le=1e6)
 
 
-class NetworkSpec(Strict):
+class TrainingSpec(Strict):
     hidden: list[Width] | None = Field(default=None, max_length=8, description="The width of each hidden layer.")
     activation: Activation | None = None
     optimizer: Literal["adam", "sgd"] = "adam"
@@ -29,10 +29,13 @@ class NetworkSpec(Strict):
     batch_size: int | None = Field(default=None, ge=2, le=65_536)
     epochs: int | None = Field(default=None, ge=1, le=100_000, description="The most passes over the data.")
     patience: int | None = Field(default=None, ge=1, description="Stop after this many epochs with no gain.")
-    dropout: float | None = Field(default=None, ge=0, lt=1)
     l1: float | None = Field(default=None, ge=0, le=1e6, description="Adds l1 * sum(|w|) to the mean loss.")
     l2: float | None = Field(default=None, ge=0, le=1e6, description="Adds l2 * sum(w^2) to the mean loss.")
     weight_prior: Annotated[NormalPrior | LaplacePrior, Field(discriminator="distribution")] | None = Field(
         default=None, description="A prior on each weight: L2 or L1, in a form that weakens as rows are added."
     )
+
+
+class NetworkSpec(TrainingSpec):
+    dropout: float | None = Field(default=None, ge=0, lt=1)
     augment: bool | list[Augmentation] | None = Field(default=None, description="Random changes to training inputs.")

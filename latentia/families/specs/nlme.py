@@ -2,20 +2,21 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from latentia.families.specs.strict import Strict
+from latentia.families.specs.network import TrainingSpec
 
 
-class NlmeSpec(Strict):
+class NlmeSpec(TrainingSpec):
     """A nonlinear mixed-effects model."""
 
     family: Literal["nlme"]
     code: str | None = Field(default=None, description="The model text.")
     library: str | None = Field(default=None, description="A ready model's name, in place of `code`.")
-    method: Literal["focei", "laplace", "importance"] | None = Field(
+    method: Literal["focei", "laplace", "importance", "variational"] | None = Field(
         default=None, description="How the latents are integrated out."
     )
     start: dict[str, float] = Field(default={}, description="Start values, in place of those in the text.")
     draws: int = Field(default=512, ge=64, le=100_000, description="For each subject, with `importance`.")
+    encoder: bool = Field(default=False, description="Train an encoder too, for `amortized` encoding.")
 
     @model_validator(mode="after")
     def require_one_source(self) -> Self:
