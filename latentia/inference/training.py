@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from latentia.errors import FitError
-from latentia.families.specs.network import LaplacePrior, NetworkSpec, NormalPrior
+from latentia.families.specs.network import LaplacePrior, NormalPrior, TrainingSpec
 from latentia.runtime import Runtime
 
 SGD_MOMENTUM = 0.9
@@ -49,7 +49,7 @@ class Schedule:
     anneal: bool = False  # lower the rate along a cosine, to zero at the last epoch
     averaging: float = 0.0  # validate and keep a moving average of the weights, over about this many steps
 
-    def overridden_by(self, spec: NetworkSpec, units: int) -> Self:
+    def overridden_by(self, spec: TrainingSpec, units: int) -> Self:
         """These defaults, with whatever the user has set. `units` counts the training rows, for a prior's weight."""
         names = {"epochs", "batch_size", "learning_rate", "patience", "optimizer", "l1", "l2"}
         given = spec.model_dump(include=names, exclude_none=True)

@@ -7,6 +7,7 @@ latents [draw, unit, latent] to log-likelihoods [draw, unit]. One with another n
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -35,13 +36,43 @@ class Posterior:
         return 0.5 * (self.mean**2 + self.sd**2 - 1) - self.sd.log()
 
 
+@dataclass(frozen=True)
+class CorrelatedPosterior(Posterior):
+    """With a full covariance. `sd` is then each latent's given those before it."""
+
+    lean: Tensor  # [unit, latent, latent]: the covariance's Cholesky factor, below its diagonal
+
+    @classmethod
+    def of(cls, mean: Tensor, factor: Tensor) -> Self:
+        return cls(mean, factor.diagonal(dim1=-2, dim2=-1), factor.tril(-1))
+
+    @property
+    def factor(self) -> Tensor:
+        return self.lean + self.sd.diag_embed()
+
+    def draw(self, draws: int, generator: torch.Generator) -> Tensor:
+        noise = torch.randn(draws, *self.mean.shape, 1, generator=generator, device=self.mean.device)
+        return self.mean + (self.factor @ noise.to(self.mean.dtype))[..., 0]
+
+    def log_density(self, latents: Tensor) -> Tensor:
+        noise = torch.linalg.solve_triangular(self.factor, (latents - self.mean).movedim(0, -1), upper=False)
+        return log_prior(noise.movedim(-1, 0)) - self.sd.log().sum(-1)
+
+    def divergence(self) -> Tensor:
+        return super().divergence() + 0.5 * self.lean.square().sum(-1)
+
+
 def log_prior(latents: Tensor) -> Tensor:
     return Normal().log_density(TENSORS, latents, (0.0, latents.new_ones(()))).sum(-1)
 
 
-def evidence_bound(log_likelihood: LogLikelihood, posterior: Posterior, latents: Tensor) -> Tensor:
-    """A lower bound on each unit's log-likelihood, estimated at draws from its posterior."""
-    return log_likelihood(latents).mean(0) - posterior.divergence().sum(-1)
+def evidence_bound(
+    log_likelihood: LogLikelihood, posterior: Posterior, latents: Tensor, shares: Tensor | None = None
+) -> Tensor:
+    """A lower bound on each unit's log-likelihood, estimated at draws from its posterior, by default of equal shares."""
+    at_draws = log_likelihood(latents)
+    expected = at_draws.mean(0) if shares is None else (shares * at_draws).sum(0)
+    return expected - posterior.divergence().sum(-1)
 
 
 def log_weights(log_likelihood: LogLikelihood, posterior: Posterior, latents: Tensor) -> Tensor:

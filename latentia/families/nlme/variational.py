@@ -1,0 +1,145 @@
+"""Trains a population model on the variational bound, with minibatches of subjects."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from latentia.families.nlme.estimation import approximation_for
+from latentia.families.nlme.individuals import evaluate
+from latentia.families.specs import NlmeSpec
+from latentia.inference.cubature import coarse_rule
+from latentia.inference.objective import prior_of
+from latentia.inference.parameters import Position, Space
+from latentia.inference.posteriors import Climb, Draws, Posteriors
+from latentia.inference.shards import in_parallel
+from latentia.inference.training import History, Objective, Schedule, train
+from latentia.networks.devices import seeded
+from latentia.runtime import Runtime
+from latentia.solver.design import Design
+from latentia.solver.lanes import Floats
+
+BATCH_SIZE = 256
+STEPS = 500
+LEARNING_RATE = 0.02
+STEPS_BETWEEN_VALIDATIONS = 10
+# A posterior that the population has left further behind than this is solved again before it gives a gradient.
+STALE_GAIN, CATCHING_UP = 1.0, 3
+
+
+def train_variational(
+    design: Design,
+    space: Space,
+    start: Floats,
+    spec: NlmeSpec,
+    seed: int,
+    runtime: Runtime,
+    validate: Callable[[Position], float] | None = None,
+    usual: dict[str, Any] | None = None,
+) -> tuple[Floats, History]:
+    """The coordinates at the end, or where `validate` was lowest. `usual` holds defaults for fields of `Schedule`."""
+    modes = evaluate(design, space.at(start).population, approximation_for("variational", design), runtime)
+    training = Training(design, space, start, space.units(start), Posteriors.about_modes(modes), seed, runtime)
+    history = training.run(schedule_for(design, spec, usual or {}), validate)
+    return training.coordinates, history
+
+
+def schedule_for(design: Design, spec: NlmeSpec, usual: dict[str, Any], steps: int = STEPS) -> Schedule:
+    batch_size = spec.batch_size or usual.get("batch_size", BATCH_SIZE)
+    epochs = math.ceil(steps / math.ceil(design.subject_count / batch_size))
+    fields = {"epochs": epochs, "batch_size": batch_size, "learning_rate": LEARNING_RATE, "anneal": True} | usual
+    return Schedule(**fields).overridden_by(spec, design.subject_count)
+
+
+class Training(nn.Module):
+    """The optimiser moves `offset`, in `units`. It is a vector, and so the schedule's penalties spare it."""
+
+    def __init__(
+        self,
+        design: Design,
+        space: Space,
+        start: Floats,
+        units: Floats,
+        posteriors: Posteriors,
+        seed: int,
+        runtime: Runtime,
+    ) -> None:
+        super().__init__()
+        self.design, self.space, self.posteriors, self.seed, self.runtime = design, space, posteriors, seed, runtime
+        self._start, self._units = torch.tensor(start), torch.tensor(units)
+        self._prior, self._rng = prior_of(design.model), np.random.default_rng(seed)
+        self.offset = nn.Parameter(torch.zeros_like(self._start))
+
+    @property
+    def coordinates(self) -> Floats:
+        return self().detach().numpy()
+
+    def forward(self) -> Tensor:
+        return self._start + self._units * self.offset
+
+    def run(self, schedule: Schedule, validate: Callable[[Position], float] | None = None) -> History:
+        subjects = self.design.subject_count
+        stride = math.ceil(STEPS_BETWEEN_VALIDATIONS / math.ceil(subjects / schedule.batch_size))
+        epochs: list[int] = []
+        held_out: list[float] = []
+
+        def validate_sparingly() -> float:
+            """The last loss stands for the epochs between, which therefore never count as the best."""
+            if validate and (epochs[-1] in (1, schedule.epochs) or not epochs[-1] % stride):
+                held_out.append(validate(self.space.at(self.coordinates)))
+            return held_out[-1]
+
+        with np.errstate(all="ignore"):
+            return train(
+                [Objective(self, self.loss)],
+                subjects,
+                schedule,
+                seeded(self.seed),
+                self.runtime,
+                validate=validate_sparingly if validate else None,
+                before_epoch=epochs.append,
+            )
+
+    def loss(self, batch: Tensor) -> Tensor:
+        """Also moves the posteriors of these subjects."""
+        # The mode belongs to one thread, and the solver must round alike on all.
+        torch.set_flush_denormal(False)
+        coordinates = self()
+        position = self.space.at(coordinates.detach().numpy())
+        population, count = position.population, self.design.model.cluster_count
+        rule = coarse_rule(len(population.factor), self._rng)
+        climb = Climb(self.design, rule, STALE_GAIN, CATCHING_UP, self.runtime)
+        shards = climb.shards(np.sort(batch.numpy()))
+        found = in_parallel(lambda runs: climb.settle(population, runs, self.posteriors[runs]), shards, self.runtime)
+        bounds = []
+        for runs, settled in zip(shards, found, strict=True):
+            self.posteriors[runs] = settled.posteriors
+            by_cluster = settled.draws.bound(population, SolvedDraws.apply(coordinates, position, settled.draws))
+            by_cluster = by_cluster.reshape(-1, count)
+            # A subject that cannot be solved just now sits the step out. The verdict on the fit takes in everyone.
+            bounds.append(by_cluster[by_cluster.isfinite().any(1)].logsumexp(1))
+        prior_loss, prior_gradient = self._prior(position)
+        prior = prior_loss + ((coordinates - coordinates.detach()) * torch.from_numpy(prior_gradient)).sum()
+        return prior / self.design.subject_count - torch.cat(bounds).mean()
+
+
+class SolvedDraws(torch.autograd.Function):
+    """The solver's log-likelihoods [draws, runs], as a function of the coordinates.
+
+    The bound scales the latents by the prior as it now stands, so the gradient through the prior is given here too.
+    """
+
+    @staticmethod
+    def forward(context: Any, coordinates: Tensor, position: Position, draws: Draws) -> Tensor:
+        context.position, context.draws = position, draws
+        return torch.from_numpy(draws.log_likelihood.T)
+
+    @staticmethod
+    def backward(context: Any, cotangent: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+        if torch.is_grad_enabled():
+            raise RuntimeError("The solver gives torch first derivatives only. Remove `create_graph`.")
+        weights = cotangent.numpy().T * context.draws.tilt
+        return torch.from_numpy(-context.draws.scores(context.position, weights, summed=True)[0]), None, None
