@@ -4,6 +4,7 @@ A run is a subject in one cluster. Steps follow the natural gradient. They are w
 posterior is standard, where Stein's identity gives the mean Hessian from the gradients at the draws.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -44,7 +45,7 @@ class _OfRuns:
             array[rows] = getattr(other, name)
 
     @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
+    def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])})
 
 
@@ -61,6 +62,9 @@ class Posteriors(_OfRuns):
     @classmethod
     def fresh(cls, population: Population, count: int) -> Self:
         return cls(np.zeros((count, len(population.factor))), np.tile(FRESH_SPREAD * population.factor, (count, 1, 1)))
+
+    def mirrored(self, centre: Self) -> Self:
+        return type(self)(2 * centre.mean - self.mean, 2 * centre.factor - self.factor)
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,10 @@ class Draws(_OfRuns):
         return torch.where(shares.all(0), whole, cut.where(shares.any(0), -torch.inf))
 
     @property
+    def kept_shares(self) -> Floats:
+        return self.shares / self.shares.sum(axis=1, keepdims=True)
+
+    @property
     def tilt(self) -> Floats:
         """Factors on the shares that carry an average to where the mean's next step would take it, to first order."""
         reach = np.maximum(np.linalg.norm(self.residual, axis=1, keepdims=True), 1.0)
@@ -131,6 +139,15 @@ class Settled:
     posteriors: Posteriors  # a last step on from the draws
     is_settled: Any
     is_at_kink: Any
+
+    @property
+    def moments(self) -> Posteriors:
+        """Of the posteriors as they are cut off."""
+        moments, rows = Posteriors.joined([self.posteriors]), ~self.draws.shares.all(axis=1)
+        shares, latents = self.draws[rows].kept_shares[:, None], self.draws.latents[rows]
+        gaps = latents - (mean := shares @ latents)
+        moments[rows] = Posteriors(mean[:, 0], _cholesky((gaps.mT * shares) @ gaps))
+        return moments
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ def log_prior(latents: Tensor) -> Tensor:
 def evidence_bound(
     log_likelihood: LogLikelihood, posterior: Posterior, latents: Tensor, shares: Tensor | None = None
 ) -> Tensor:
-    """A lower bound on each unit's log-likelihood, estimated at draws from its posterior, by default of equal shares."""
+    """A lower bound on each unit's log-likelihood, from draws of its posterior, equal unless given `shares`."""
     at_draws = log_likelihood(latents)
     expected = at_draws.mean(0) if shares is None else (shares * at_draws).sum(0)
     return expected - posterior.divergence().sum(-1)

@@ -74,6 +74,10 @@ class Estimation:
                     gain = best.iterate.loss - other.iterate.loss
                     if gain > WORTH_SWITCHING or (other.converged and not best.converged and gain > -WORTH_SWITCHING):
                         best = other
+            if self.method == "variational":
+                from latentia.families.nlme.variational import maximise_bound
+
+                return maximise_bound(best.iterate, self.spec, self.seed, self.runtime, self._report)
             return self._sample(best) if self.method == "importance" else best
 
     def iterate_at(self, space: Space, coordinates: np.ndarray) -> Iterate:

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from latentia.families.nlme.dosing_checks import undosed_warning
-from latentia.families.nlme.estimation import Estimation
+from latentia.families.nlme.estimation import REFINING, Estimation, approximation_for
 from latentia.families.nlme.flip_flop import Kinetics
-from latentia.families.nlme.individuals import Individuals, laplace_warning, objective_constants, unsettled_warning
-from latentia.inference.importance import Sampler
+from latentia.families.nlme.individuals import Individuals, evaluate, objective_constants
+from latentia.families.nlme.likelihoods import subject_likelihoods
 from latentia.inference.marginal import Evaluation
 from latentia.inference.optimiser import Optimum
-from latentia.inference.parameters import Values
+from latentia.inference.parameters import Position, Values
 from latentia.inference.uncertainty import Uncertainty, estimate_uncertainty
 from latentia.solver.design import Design
 
@@ -32,41 +31,58 @@ class Fit:
 
 
 def fit(estimation: Estimation, start: Values, *, is_guess: bool = False) -> Fit:
-    design, optimum = estimation.design, estimation.best(start, is_guess=is_guess)
-    best, sampling = optimum.iterate, {}
+    optimum = estimation.best(start, is_guess=is_guess)
+    best = optimum.iterate
     uncertainty = estimate_uncertainty(best, is_rough=optimum.is_rough)
-    if estimation.method == "importance":
-        evaluation = estimation.iterate_at(best.space, best.coordinates).evaluation
-        draws = FINAL_DRAWS * estimation.draws
-        losses, errors = Sampler.about(evaluation, best.position.population, draws, (estimation.seed,)).likelihood()
-        sampling = {"monte_carlo_error": float(np.linalg.norm(errors))}
-    else:
-        # Near a kink the objective depends on the way there, so it is worked out afresh, just as `score` would.
-        evaluation = (estimation.iterate_at(best.space, best.coordinates) if optimum.is_rough else best).evaluation
-        losses = evaluation.plain_losses
-    individuals = Individuals(evaluation, best.position.population)
-    log_likelihood, estimated = -float(losses.sum()), len(best.space.names)
-    samples = int(design.observations.is_fitted.sum())
-    summary: dict[str, Any] = {
-        "method": estimation.method,
-        "converged": bool(optimum.converged and evaluation.is_settled.all()),
-        "log_likelihood": log_likelihood,
-        **sampling,
-        "ofv": -2 * log_likelihood - float(objective_constants(design).sum()),
+    # Near a kink the objective depends on the way there, so it is worked out afresh, just as `score` would.
+    modes = None if optimum.is_rough or estimation.method in REFINING else best.evaluation
+    found = likelihood_summary(estimation, best.position, modes)
+    estimated, log_likelihood = len(best.space.names), found["log_likelihood"]
+    summary: dict[str, Any] = found | {
+        "converged": optimum.converged and found["converged"],
         "aic": 2 * estimated - 2 * log_likelihood,
-        "bic": estimated * math.log(samples) - 2 * log_likelihood,
-        "subjects": design.subject_count,
-        "samples": samples,
-        "samples_sha256": _fingerprint(design),
+        "bic": estimated * math.log(found["samples"]) - 2 * log_likelihood,
         "estimated_parameters": estimated,
         "parameters": describe(best.position.values, dict(zip(best.space.names, uncertainty.errors, strict=True))),
         "covariance_method": uncertainty.method,
         "condition_number": uncertainty.condition_number,
-        "shrinkage": {"eta": individuals.latent_shrinkage(), "epsilon": individuals.residual_shrinkage()},
+        "warnings": _warnings(estimation.design, optimum, uncertainty) + found["warnings"],
     }
-    summary["warnings"] = _warnings(evaluation, optimum, uncertainty, summary)
     covariance = {"matrix": uncertainty.covariance.tolist(), "unidentifiable": bool(uncertainty.unidentifiable.any())}
     return Fit(best.position.values, summary, {"names": best.space.names} | covariance)
+
+
+def likelihood_summary(estimation: Estimation, position: Position, modes: Evaluation | None = None) -> dict[str, Any]:
+    """The part of a summary that needs no gradient. `converged` and `warnings` speak of the subjects alone."""
+    design, method, population = estimation.design, estimation.method, position.population
+    modes = modes or evaluate(design, population, approximation_for(method, design), estimation.runtime)
+    found = subject_likelihoods(modes, population, method, FINAL_DRAWS * estimation.draws, estimation.seed)
+    individuals, log_likelihood = Individuals(modes, population), -float(found.losses.sum())
+    shrinkage = individuals.latent_shrinkage()
+    shrunk = [name for name, share in shrinkage.items() if (share or 0) > HIGH_SHRINKAGE]
+    sampling = {} if found.errors is None else {"monte_carlo_error": float(np.linalg.norm(found.errors))}
+    candidates = [
+        (
+            sampling.get("monte_carlo_error", 0) > HIGH_MONTE_CARLO_ERROR,
+            f"The Monte Carlo error of the log-likelihood is above {HIGH_MONTE_CARLO_ERROR}. Raise `draws`.",
+        ),
+        (
+            shrunk,
+            f"Shrinkage is above {HIGH_SHRINKAGE:.0%} for {', '.join(shrunk)}: their individual values say little.",
+        ),
+    ]
+    return {
+        "method": method,
+        "converged": found.is_settled,
+        "log_likelihood": log_likelihood,
+        **sampling,
+        "ofv": -2 * log_likelihood - float(objective_constants(design).sum()),
+        "subjects": design.subject_count,
+        "samples": int(design.observations.is_fitted.sum()),
+        "samples_sha256": _fingerprint(design),
+        "shrinkage": {"eta": shrinkage, "epsilon": individuals.residual_shrinkage()},
+        "warnings": [message for applies, message in candidates if applies] + found.warnings,
+    }
 
 
 def _fingerprint(design: Design) -> str:
@@ -91,10 +107,8 @@ def describe(values: Values, errors: dict[str, float]) -> dict[str, Any]:
     return {name: one(name, value) for name, value in values.items()}
 
 
-def _warnings(evaluation: Evaluation, optimum: Optimum, uncertainty: Uncertainty, summary: dict[str, Any]) -> list[str]:
-    design = evaluation.marginal.design
+def _warnings(design: Design, optimum: Optimum, uncertainty: Uncertainty) -> list[str]:
     names = np.array(optimum.iterate.space.names)
-    shrunk = [name for name, share in summary["shrinkage"]["eta"].items() if (share or 0) > HIGH_SHRINKAGE]
     flipped = Kinetics(design, optimum.iterate.position.values).rates
     candidates = [
         (not optimum.converged, "The fit did not converge. Try other start values, or a simpler model."),
@@ -126,22 +140,12 @@ def _warnings(evaluation: Evaluation, optimum: Optimum, uncertainty: Uncertainty
             ),
         ),
         (
-            summary.get("monte_carlo_error", 0) > HIGH_MONTE_CARLO_ERROR,
-            f"The Monte Carlo error of the log-likelihood is above {HIGH_MONTE_CARLO_ERROR}. Raise `draws`.",
-        ),
-        (
             uncertainty.method == "hessian" and len(names),
             "There are too few subjects for the sandwich estimate, so the standard errors come from the Hessian.",
         ),
         (
-            (summary["condition_number"] or 0) > HIGH_CONDITION_NUMBER,
+            (uncertainty.condition_number or 0) > HIGH_CONDITION_NUMBER,
             f"The condition number is above {HIGH_CONDITION_NUMBER}: some estimates are strongly correlated.",
         ),
-        (
-            shrunk,
-            f"Shrinkage is above {HIGH_SHRINKAGE:.0%} for {', '.join(shrunk)}: their individual values say little.",
-        ),
     ]
-    too_flat = laplace_warning(evaluation) if summary["method"] == "laplace" else None
-    of_subjects = filter(None, (unsettled_warning(evaluation), undosed_warning(design), too_flat))
-    return [*(message for applies, message in candidates if applies), *of_subjects]
+    return [message for applies, message in candidates if applies]

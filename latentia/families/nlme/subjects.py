@@ -3,24 +3,22 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from latentia.errors import InputError
 from latentia.families.base import Result
 from latentia.families.nlme import results
-from latentia.families.nlme.dosing_checks import undosed_warning
 from latentia.families.nlme.estimation import approximation_for
 from latentia.families.nlme.forecast import prediction_limits
 from latentia.families.nlme.individuals import (
     Individuals,
     evaluate,
-    laplace_warning,
     objective_constants,
     read_samples,
-    unsettled_warning,
 )
+from latentia.families.nlme.likelihoods import subject_likelihoods, subject_warnings
 from latentia.families.nlme.screening import split_outputs
 from latentia.families.options import EncodeOptions, PredictOptions, ScoreOptions
-from latentia.inference.importance import Sampler
-from latentia.inference.marginal import Evaluation
 from latentia.inference.parameters import Population
 from latentia.language.filters import matching_rows
 from latentia.runtime import Runtime
@@ -34,23 +32,29 @@ def score(design: Design, population: Population, method: str, options: ScoreOpt
     if options.draws and method != "importance":
         raise InputError('`draws` applies to importance sampling. Add `"method": "importance"`.')
     kept = results.copied_by_subject(design, options.keep)
-    evaluation = evaluate(design, population, approximation_for(method, design), runtime)
-    losses, sampling = evaluation.plain_losses, {}
-    facts = {"method": method} | _facts(evaluation)
-    if method == "laplace" and (warning := laplace_warning(evaluation)):
-        facts["warnings"] = [*facts.get("warnings", []), warning]
-    if method == "importance":
-        sampler = Sampler.about(evaluation, population, options.draws or DEFAULT_DRAWS, (options.drawn_seed,))
-        losses, sampling["monte_carlo_error"] = sampler.likelihood()
+    modes = evaluate(design, population, approximation_for(method, design), runtime)
+    found = subject_likelihoods(modes, population, method, options.draws or DEFAULT_DRAWS, options.drawn_seed)
+    losses, sampling = found.losses, {} if found.errors is None else {"monte_carlo_error": found.errors}
     own = {"ID": design.events.ids, "log_likelihood": 0.0 - losses, "ofv": 2 * losses - objective_constants(design)}
-    return Result(results.table_of(own | sampling, kept), facts)
+    return Result(results.table_of(own | sampling, kept), {"method": method} | _facts(design, found.warnings))
 
 
 def encode(individuals: Individuals, options: EncodeOptions) -> Result:
-    design, columns = individuals.design, individuals.encoding()
-    table = results.table_of({"ID": design.events.ids} | columns, results.copied_by_subject(design, options.keep))
+    design, method = individuals.design, "variational" if options.method == "variational" else "exact"
+    ids: dict[str, Any] = {"ID": design.events.ids}
+    kept = results.copied_by_subject(design, options.keep)
+    if method == "variational":
+        from latentia.families.nlme.variational_subjects import encode_posteriors
+
+        columns, warnings = encode_posteriors(individuals, options)
+    else:
+        columns, warnings = individuals.encoding(), subject_warnings(individuals.evaluation)
+    if options.draws:
+        each = np.repeat(np.arange(design.subject_count), options.draws)
+        ids, kept = {"ID": np.array(design.events.ids)[each]}, {name: cells.take(each) for name, cells in kept.items()}
     embedding = [name for name in design.model.latents if name in columns]
-    return Result(table, {"method": "exact", "embedding": embedding} | _facts(individuals.evaluation))
+    facts = {"method": method, "embedding": embedding} | _facts(design, warnings)
+    return Result(results.table_of(ids | columns, kept), facts)
 
 
 def predict(
@@ -69,10 +73,9 @@ def predict(
         extra = dict(zip(variables, read.T, strict=False))
     if options.interval:
         extra |= prediction_limits(individuals, variables, options.interval, options.drawn_seed)
-    return Result(results.predicted(individuals, extra, columns + options.keep), _facts(individuals.evaluation))
+    facts = _facts(design, subject_warnings(individuals.evaluation))
+    return Result(results.predicted(individuals, extra, columns + options.keep), facts)
 
 
-def _facts(evaluation: Evaluation) -> dict[str, Any]:
-    design = evaluation.marginal.design
-    warnings = [warning for warning in (unsettled_warning(evaluation), undosed_warning(design)) if warning]
+def _facts(design: Design, warnings: list[str]) -> dict[str, Any]:
     return {"samples_used": int(design.observations.is_fitted.sum())} | ({"warnings": warnings} if warnings else {})

@@ -8,11 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from latentia.errors import FitError
 from latentia.families.nlme.estimation import approximation_for
 from latentia.families.nlme.individuals import evaluate
 from latentia.families.specs import NlmeSpec
-from latentia.inference.cubature import coarse_rule
-from latentia.inference.objective import prior_of
+from latentia.inference.bound import MOST_STEPS, TOLERANCE, BoundEvaluation, subject_scales
+from latentia.inference.cubature import coarse_rule, fine_rule
+from latentia.inference.objective import Iterate, prior_of
+from latentia.inference.optimiser import Optimum, minimise
 from latentia.inference.parameters import Position, Space
 from latentia.inference.posteriors import Climb, Draws, Posteriors
 from latentia.inference.shards import in_parallel
@@ -24,6 +27,9 @@ from latentia.solver.lanes import Floats
 
 BATCH_SIZE = 256
 STEPS = 500
+REFINING_STEPS, MOST_BATCHES = 40, 10  # from the optimum of another method
+# With more, each subject takes a few draws of its own, and their errors cancel.
+FINE_SUBJECTS = 2000
 LEARNING_RATE = 0.02
 STEPS_BETWEEN_VALIDATIONS = 10
 # A posterior that the population has left further behind than this is solved again before it gives a gradient.
@@ -45,6 +51,31 @@ def train_variational(
     training = Training(design, space, start, space.units(start), Posteriors.about_modes(modes), seed, runtime)
     history = training.run(schedule_for(design, spec, usual or {}), validate)
     return training.coordinates, history
+
+
+def maximise_bound(
+    near: Iterate, spec: NlmeSpec, seed: int, runtime: Runtime, on_step: Callable[[Iterate], None]
+) -> Optimum:
+    """From another method's optimum. Minibatches cover the distance; steps on all subjects then find the very top."""
+    design, space, size = near.evaluation.marginal.design, near.space, len(near.position.population.factor)
+    is_large = design.subject_count > FINE_SUBJECTS
+    rule = coarse_rule(size, np.random.default_rng(seed)) if is_large else fine_rule(size)
+    climb = Climb(design, rule, TOLERANCE, MOST_STEPS, runtime)
+    units = subject_scales(near.scores, space.units(near.coordinates))
+    training = Training(design, space, near.coordinates, units, Posteriors.about_modes(near.evaluation), seed, runtime)
+
+    def iterate_at(position: Position) -> Iterate:
+        return Iterate(space, near.prior, position, BoundEvaluation(climb, space, position, training.posteriors))
+
+    if len(near.coordinates):
+        usual = {"batch_size": max(BATCH_SIZE, math.ceil(design.subject_count / MOST_BATCHES))}
+        # With no subjects held out, patience goes by the bound of all.
+        validate = (lambda position: iterate_at(position).loss / design.subject_count) if spec.patience else None
+        training.run(schedule_for(design, spec, usual, REFINING_STEPS), validate)
+    first = iterate_at(space.at(training.coordinates))
+    if not (np.isfinite(first.loss) and np.isfinite(first.gradient).all()):
+        raise FitError("The bound is not finite where training ended. Lower `learning_rate`, or use `importance`.")
+    return minimise(first, on_step, near.hessian)
 
 
 def schedule_for(design: Design, spec: NlmeSpec, usual: dict[str, Any], steps: int = STEPS) -> Schedule:
