@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latentia.errors import DataError
-from latentia.tables.joining import Side, join
+from latentia.errors import DataError, InputError
+from latentia.tables.joining import Side, join, renaming
 from latentia.tables.reading import read_table
 
 
@@ -78,3 +78,20 @@ def test_a_shared_column_is_kept_once_if_it_agrees_and_renamed_if_asked():
 def test_an_unsound_join_is_refused(left, right, on, named):
     with pytest.raises(DataError, match=named):
         joined(left, right, on)
+
+
+def test_values_of_a_later_time_are_not_copied_to_earlier_rows():
+    events = "ID,TIME a,0 a,9 b,0 b,9"
+    assert joined(events, "ID,TIME,x a,0,1 b,-7,2", suffix="_scan").frame["x"].tolist() == [1, 1, 2, 2]
+    with pytest.raises(DataError, match=r'row 3.*later TIME, 4.*"at": "TIME"'):
+        joined(events, "ID,TIME,x a,0,1 b,4,2", suffix="_scan")
+
+
+def test_a_stem_renames_its_numbered_columns():
+    frame = pd.DataFrame(columns=["z1", "z12", "z1_sd", "zinc", "age"])
+    names = renaming(frame, {"z": "scan", "AGE": "years"})
+    assert list(names.values()) == ["scan1", "scan12", "scan1_sd", "zinc", "years"]
+    with pytest.raises(InputError, match="two columns called age"):
+        renaming(frame, {"zinc": "age"})
+    with pytest.raises(DataError, match="no column y"):
+        renaming(frame, {"y": "scan"})
