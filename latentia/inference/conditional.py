@@ -14,7 +14,7 @@ from latentia.inference.parameters import Population, Position
 from latentia.inference.small_matrices import log_determinant, whitening
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
-from latentia.solver.lanes import Floats
+from latentia.solver.lanes import NO_WEIGHTS, Floats
 from latentia.solver.solution import Solution, read_baselines
 
 THIRD_DERIVATIVE_STEP = 1e-3  # in posterior standard deviations
@@ -51,7 +51,7 @@ class Focei:
     @cached_property
     def loss(self) -> Floats:
         """Minus the log-likelihood of each run."""
-        return self.joint_loss + cluster_loss(self.batch, self.solution.inputs) + self._spread()
+        return self.joint_loss + cluster_loss(self.batch, self.solution.inputs, self.solution.weights) + self._spread()
 
     @cached_property
     def guard(self) -> Floats:
@@ -75,7 +75,7 @@ class Focei:
 
     @cached_property
     def hessian(self) -> Floats:
-        data_part = self._slope_derivatives[:, :, len(self.population.parameters) : -1]
+        data_part = self.population.along_latents(self._slope_derivatives)
         return (data_part + data_part.mT) / 2 + self.population.precision
 
     def sensitivity(self, position: Position) -> Sensitivity:
@@ -83,10 +83,9 @@ class Focei:
         root = whitening(self.hessian)
         root = np.where(np.isfinite(root).all(axis=(1, 2), keepdims=True), root, self._information_root)
         inverse = root.mT @ root
-        cross = self._slope_derivatives[:, :, : len(self.population.parameters)] @ position.d_parameters.T
-        cross += (self.latents[:, None, None] @ position.d_precision)[:, :, 0].mT
-        drift = -inverse @ cross
-        along_latents = of_inputs[:, len(self.population.parameters) : -1] + self._prior_pull
+        of_precision = (self.latents[:, None, None] @ position.d_precision)[:, :, 0].mT
+        drift = -inverse @ position.chain(self._slope_derivatives, of_precision)
+        along_latents = self.population.along_latents(of_inputs) + self._prior_pull
         scores = self._scores(position, of_inputs, np.zeros_like(self.latents), drift)
         return Sensitivity(scores, drift, (inverse @ along_latents[..., None])[..., 0])
 
@@ -140,11 +139,11 @@ class Focei:
     def _scores(self, position: Position, of_inputs: Floats, multiplier: Floats, drift: Floats) -> Floats:
         prior_pull = ((self.latents - multiplier)[:, None] @ self.population.precision)[:, 0]
         second_moment = (self.latents - 2 * multiplier)[:, :, None] * self.latents[:, None] + self._spread_moment()
-        of_inputs = of_inputs + cluster_slopes(self.batch, self.solution.inputs)
+        of_inputs = of_inputs + cluster_slopes(self.batch, self.solution.inputs, self.solution.weights)
         return chain_scores(position, of_inputs, prior_pull, second_moment, drift)
 
     def _solve(self, latents: Floats, replay: Solution | None) -> Solution:
-        return Solution(self.batch, self.population.inputs(latents, self.clusters), records=True, replay=replay)
+        return self.population.solve(self.batch, latents, self.clusters, records=True, replay=replay)
 
     def _pull(self, cotangents: Floats) -> Floats:
         return self.solution.pull_back(readouts.likelihood, cotangents)
@@ -195,26 +194,26 @@ class Laplace(Focei):
         return total
 
 
-def cluster_loss(batch: Batch, inputs: Floats) -> Any:
+def cluster_loss(batch: Batch, inputs: Floats, weights: Floats = NO_WEIGHTS) -> Any:
     """Minus the log prior probability of each run's cluster."""
-    return read_baselines(batch, readouts.cluster_prior, inputs)[:, 0] if batch.design.model.cluster else 0.0
+    return read_baselines(batch, readouts.cluster_prior, inputs, weights)[:, 0] if batch.design.model.cluster else 0.0
 
 
-def cluster_slopes(batch: Batch, inputs: Floats) -> Any:
+def cluster_slopes(batch: Batch, inputs: Floats, weights: Floats = NO_WEIGHTS) -> Any:
     ones = np.ones((len(inputs), 1))
-    return read_baselines(batch, readouts.cluster_prior, inputs, ones) if batch.design.model.cluster else 0.0
+    return read_baselines(batch, readouts.cluster_prior, inputs, weights, ones) if batch.design.model.cluster else 0.0
 
 
 def chain_scores(
     position: Position, of_inputs: Floats, prior_pull: Floats, second_moment: Floats, drift: Floats
 ) -> Floats:
     """Each run's gradient in the optimiser's coordinates: through the parameters, the prior, and the moving latents."""
-    count, cells = len(position.population.parameters), position.population.covariance.size
+    cells = position.population.covariance.size
     of_precision = (second_moment - position.population.covariance).reshape(len(of_inputs), 1, cells) / 2
     # Products stay within a run, so that no result depends on how the runs are shared out.
-    scores = of_inputs[:, None, :count] @ position.d_parameters.T
-    scores += of_precision @ position.d_precision.reshape(len(position.coordinates), cells).T
-    return (scores + (of_inputs[:, count:-1] + prior_pull)[:, None] @ drift)[:, 0]
+    of_precision = of_precision @ position.d_precision.reshape(len(position.d_precision), cells).T
+    scores = position.chain(of_inputs[:, None], of_precision)
+    return (scores + (position.population.along_latents(of_inputs) + prior_pull)[:, None] @ drift)[:, 0]
 
 
 METHODS: dict[str, type[Focei]] = {"focei": Focei, "laplace": Laplace}

@@ -82,9 +82,13 @@ class Sampler:
                 population: Population, move: Any = 0.0, replay: Weighed | None = None, records: bool = False
             ) -> Weighed:
                 latents = drawn + move
-                inputs = population.inputs(latents.reshape(len(clusters), -1), clusters)
-                solution = Solution(batch, inputs, records=records, replay=replay.solution if replay else None)
-                loss = solution.total(readouts.likelihood)[:, 0] + cluster_loss(batch, inputs)
+                earlier = replay.solution if replay else None
+                solution = population.solve(
+                    batch, latents.reshape(len(clusters), -1), clusters, records=records, replay=earlier
+                )
+                loss = solution.total(readouts.likelihood)[:, 0] + cluster_loss(
+                    batch, solution.inputs, solution.weights
+                )
                 log_weights = _log_prior(population, latents) - loss.reshape(log_proposal.shape) - log_proposal
                 # A draw that cannot be solved, such as one with a negative lag, is impossible.
                 return Weighed(
@@ -189,7 +193,7 @@ class SampledEvaluation:
     def _run_scores(self, runs: Ints, weighed: Weighed, position: Position) -> Floats:
         solution, shares, population = weighed.solution, weighed.shares, position.population
         pulled = solution.pull_back(readouts.likelihood, np.ones((1, shares.size, 1)))[0]
-        pulled = (pulled + cluster_slopes(solution.batch, solution.inputs)).reshape(*shares.shape, -1)
+        pulled = (pulled + cluster_slopes(solution.batch, solution.inputs, solution.weights)).reshape(*shares.shape, -1)
         of_inputs = (shares[:, None] @ np.where(shares[..., None] > 0, pulled, 0))[:, 0]
         weighted = weighed.latents.mT * shares[:, None]
         prior_pull = (weighted.sum(axis=2)[:, None] @ population.precision)[:, 0]

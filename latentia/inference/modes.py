@@ -14,7 +14,6 @@ from latentia.inference.small_matrices import dot, factorise, solve_lower, solve
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.lanes import Floats, Ints, entry, inner
-from latentia.solver.solution import Solution
 
 MAX_ITERATIONS = 150
 # The squared step, in posterior standard deviations, that is taken on trust to end the search.
@@ -70,7 +69,7 @@ def find_modes(
     for _ in range(MAX_ITERATIONS):
         if not len(runs):
             break
-        sums = Solution(batch, population.inputs(search.trial, clusters), runs).total(readouts.likelihood)
+        sums = population.solve(batch, search.trial, clusters, runs).total(readouts.likelihood)
         runs = runs[: _advance(search, runs, sums, population.precision)]
         if avoid:
             gap = (search.trial[runs] - avoid[0][runs])[..., None]

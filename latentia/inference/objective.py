@@ -18,7 +18,20 @@ HESSIAN_STEP = 1e-5
 
 
 def prior_of(model: Definition) -> Prior:
-    """Minus the log prior density of the parameters, on the scale on which they are written, and its gradient."""
+    """Minus the log prior density of the parameters and the weights, and its gradient."""
+    of_parameters = _prior_of_parameters(model)
+    if not model.networks:
+        return of_parameters
+
+    def prior(position: Position) -> tuple[float, Floats]:
+        (value, gradient), (penalty, slopes) = of_parameters(position), position.weights.penalty()
+        return value + penalty, np.concatenate([gradient, slopes[position.free_weights]])
+
+    return prior
+
+
+def _prior_of_parameters(model: Definition) -> Prior:
+    """On the scale on which they are written."""
     symbols, loss = ca.SX.sym("parameter", len(model.parameters)), ca.SX(0)
     for k, parameter in enumerate(model.parameters):
         if parameter.prior and not parameter.fixed:
@@ -28,7 +41,7 @@ def prior_of(model: Definition) -> Prior:
             kind = parameter.prior.distribution
             loss -= kind.log_density(SYMBOLS, symbols[k], kind.parameters(SYMBOLS, **given))
     if loss.is_zero():
-        return lambda position: (0.0, np.zeros(len(position.coordinates)))
+        return lambda position: (0.0, np.zeros(len(position.d_parameters)))
     function = ca.Function("prior", [symbols], [loss, ca.gradient(loss, symbols)])
 
     def prior(position: Position) -> tuple[float, Floats]:

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, logit
 
 from latentia.errors import InputError
+from latentia.inference.weights import Weights
 from latentia.language.expressions import suggestion
 from latentia.language.model import Definition
 from latentia.language.statements import LatentBlock, Parameter
 from latentia.solver.batch import Batch
 from latentia.solver.equations import Structure
-from latentia.solver.lanes import Floats, Ints
+from latentia.solver.lanes import NO_WEIGHTS, Floats, Ints
 from latentia.solver.solution import Solution
 
 Values = dict[str, float]
@@ -73,17 +74,18 @@ def _cholesky(block: LatentBlock, values: Values) -> Floats:
 
 @dataclass(frozen=True)
 class Population:
-    """The parameters, and the Cholesky factor of the covariance of all of a subject's latents."""
+    """The parameters, the Cholesky factor of the covariance of all of a subject's latents, and any weights."""
 
     parameters: Floats
     factor: Floats
-    weights: Floats = field(default_factory=lambda: np.empty(0))
+    weights: Floats = field(default_factory=lambda: NO_WEIGHTS)
 
     @classmethod
-    def at(cls, structure: Structure, values: Values) -> "Population":
+    def at(cls, structure: Structure, values: Values, weights: Weights | None = None) -> "Population":
         model = structure.model
         factors = [_cholesky(block, values) for block in model.blocks]
-        return cls(np.array([values[p.name] for p in model.parameters], float), _on_diagonal(structure, factors))
+        parameters = np.array([values[parameter.name] for parameter in model.parameters], float)
+        return cls(parameters, _on_diagonal(structure, factors), (weights or Weights.silent(model)).in_units)
 
     @cached_property
     def covariance(self) -> Floats:
@@ -104,7 +106,12 @@ class Population:
         records: bool = False,
         replay: Solution | None = None,
     ) -> Solution:
-        return Solution(batch, self.inputs(latents, clusters), runs, records=records, replay=replay)
+        return Solution(
+            batch, self.inputs(latents, clusters), runs, weights=self.weights, records=records, replay=replay
+        )
+
+    def solve_typical(self, batch: Batch) -> Solution:
+        return Solution(batch, self.typical_inputs(len(batch.subjects)), weights=self.weights)
 
     def along_latents(self, pulled: Floats) -> Floats:
         """The latents' part of what a solution pulls back."""
@@ -137,7 +144,7 @@ def _on_diagonal(structure: Structure, blocks: list[Floats]) -> Floats:
 
 @dataclass(frozen=True)
 class Position:
-    """A point of the optimiser's space. The derivatives have a leading axis of coordinates."""
+    """A point of the optimiser's space. The derivatives have a leading axis of the coordinates that have names."""
 
     coordinates: Floats
     values: Values
@@ -145,13 +152,37 @@ class Position:
     d_parameters: Floats
     d_precision: Floats
     d_values: Floats  # of the estimated values, in the order of `Space.names`
+    weights: Weights
+    free_weights: Ints
+
+    def chain(self, pulled: Floats, of_precision: Floats) -> Floats:
+        """A gradient in the coordinates, from a pullback [..., inputs + weights] and the precision's named part."""
+        population = self.population
+        named = pulled[..., : len(population.parameters)] @ self.d_parameters.T + of_precision
+        if not len(self.free_weights):
+            return named
+        of_weights = self.weights.pull_back(pulled[..., -len(population.weights) :])
+        return np.concatenate([named, of_weights[..., self.free_weights]], axis=-1)
 
 
 class Space:
-    """Unbounded coordinates: logs or logits of bounded parameters, and Cholesky factors with a log diagonal."""
+    """Unbounded coordinates: logs or logits of bounded parameters, and Cholesky factors with a log diagonal.
 
-    def __init__(self, structure: Structure, model: Definition, start: Values) -> None:
+    After these, which have `names`, come the networks' standardised weights: all of them, or only `free_weights`.
+    """
+
+    def __init__(
+        self,
+        structure: Structure,
+        model: Definition,
+        start: Values,
+        weights: Weights | None = None,
+        free_weights: Ints | None = None,
+    ) -> None:
         self._structure, self.model, self._start = structure, model, start
+        self._weights = weights or Weights.silent(model)
+        self._free_weights = np.arange(model.weight_count) if free_weights is None else free_weights
+        unnamed = [False] * len(self._free_weights)
         self._free = [parameter for parameter in model.parameters if not parameter.fixed]
         self._factors = [_cholesky(block, start) for block in model.blocks]
         self._spreads = [np.linalg.norm(factor, axis=1) for factor in self._factors]
@@ -160,23 +191,25 @@ class Space:
         ]
         self.names = [parameter.name for parameter in self._free] + [name for _, name, _, _ in self._cells]
         bounded = [math.isfinite(parameter.lower) or math.isfinite(parameter.upper) for parameter in self._free]
-        self.is_bounded = np.array(bounded + [row == column for _, _, row, column in self._cells], bool)
+        self.is_bounded = np.array(bounded + [row == column for _, _, row, column in self._cells] + unnamed, bool)
         two_sided = [math.isfinite(parameter.upper - parameter.lower) for parameter in self._free]
-        self.is_log = self.is_bounded & ~np.array(two_sided + [False] * len(self._cells), bool)
+        self.is_log = self.is_bounded & ~np.array(two_sided + [False] * len(self._cells) + unnamed, bool)
         self.start = np.array(
             [_unbound(parameter, start[parameter.name]) for parameter in self._free]
             + [
                 math.log(self._factors[k][i, j]) if i == j else self._factors[k][i, j] / self._spreads[k][i]
                 for k, _, i, j in self._cells
             ]
+            + self._weights.standard[self._free_weights].tolist()
         )
 
     def units(self, coordinates: Floats) -> Floats:
         """A long step along each coordinate."""
-        return np.where(self.is_bounded, 1.0, np.maximum(np.abs(coordinates), 1.0))
+        is_plain = self.is_bounded | (np.arange(len(coordinates)) >= len(self.names))
+        return np.where(is_plain, 1.0, np.maximum(np.abs(coordinates), 1.0))
 
     def at(self, coordinates: Floats) -> Position:
-        count, values = len(coordinates), dict(self._start)
+        count, values = len(self.names), dict(self._start)
         d_values, d_parameters = np.zeros((count, count)), np.zeros((count, len(self.model.parameters)))
         for k, parameter in enumerate(self._free):
             values[parameter.name], d_values[k, k] = _bound(parameter, coordinates[k])
@@ -192,10 +225,14 @@ class Space:
             values[name], d_values[:, k] = float(factors[block][i] @ factors[block][j]), d_blocks[block][:, i, j]
 
         parameters = np.array([values[parameter.name] for parameter in self.model.parameters], float)
-        population = Population(parameters, _on_diagonal(self._structure, factors))
+        weights = replace(self._weights, standard=self._weights.standard.copy())
+        weights.standard[self._free_weights] = coordinates[count:]
+        population = Population(parameters, _on_diagonal(self._structure, factors), weights.in_units)
         d_covariance = _on_diagonal(self._structure, d_blocks).reshape(count, *population.factor.shape)
         d_precision = -population.precision @ d_covariance @ population.precision
-        return Position(coordinates, values, population, d_parameters, d_precision, d_values)
+        return Position(
+            coordinates, values, population, d_parameters, d_precision, d_values, weights, self._free_weights
+        )
 
 
 def _unbound(parameter: Parameter, value: float) -> float:

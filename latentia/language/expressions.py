@@ -35,6 +35,13 @@ class Call:
     depth: int = field(default=1, compare=False)
 
 
+@dataclass(frozen=True)
+class NetworkCall(Call):
+    """One output of the network that `operation` names."""
+
+    output: int = 0  # -1 until one of several is chosen
+
+
 Expression = Number | Text | Name | Call
 
 # The least and most arguments of each function.
@@ -110,7 +117,7 @@ def spell(expression: Expression, *, is_inner: bool = False) -> str:
             return f'"{text}"'
         case Name(name):
             return name
-        case Call(operation, (left, right)) if operation not in FUNCTIONS:
+        case Call(operation, (left, right)) if operation not in FUNCTIONS and type(expression) is Call:
             joined = f" {'^' if operation == 'power' else operation} ".join(
                 spell(x, is_inner=True) for x in (left, right)
             )

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from graphlib import CycleError, TopologicalSorter
-from typing import TypeVar
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 from latentia.distributions.base import Censorable
 from latentia.errors import LimitError, ModelError
@@ -14,6 +15,7 @@ from latentia.language.expressions import (
     Call,
     Expression,
     Name,
+    NetworkCall,
     Text,
     names_in,
     spell,
@@ -29,8 +31,21 @@ CLOCKS = ("t", "tad")
 MAX_STATES = 100
 MAX_PARAMETERS = 300
 MAX_CLUSTERS = 20
+MAX_WEIGHTS = 50_000
 
 S = TypeVar("S", bound=st.Statement)
+
+
+class Layer(NamedTuple):
+    """Among a model's weights, it is a matrix from `start`: a row for each output, with the bias last."""
+
+    start: int
+    inputs: int
+    outputs: int
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.start + self.outputs * (self.inputs + 1))
 
 
 @dataclass(frozen=True)
@@ -41,6 +56,7 @@ class Definition:
     blocks: tuple[st.LatentBlock, ...]
     cluster: st.Cluster | None
     covariates: tuple[st.Covariate, ...]
+    networks: tuple[st.Network, ...]
     variables: tuple[st.Variable, ...]  # each after those that it reads
     derivatives: tuple[st.Derivative, ...]
     initials: tuple[st.Initial, ...]
@@ -80,6 +96,29 @@ class Definition:
         return list(
             dict.fromkeys([*self.numeric_covariates, *dict(self.text_tests), *conditions, *self.occasion_columns])
         )
+
+    def network(self, name: str) -> st.Network:
+        return next(network for network in self.networks if network.name == name)
+
+    @cached_property
+    def layers(self) -> dict[str, list[Layer]]:
+        layers: dict[str, list[Layer]] = {}
+        start = 0
+        for network in self.networks:
+            for widths in pairwise(network.widths):
+                layers.setdefault(network.name, []).append(layer := Layer(start, *widths))
+                start = layer.span.stop
+        return layers
+
+    @cached_property
+    def weight_count(self) -> int:
+        return max((layers[-1].span.stop for layers in self.layers.values()), default=0)
+
+    @cached_property
+    def network_calls(self) -> list[NetworkCall]:
+        """Each distinct call, by its first output."""
+        nodes = (node for expression, _ in self.expressions() for node in walk(expression))
+        return list(dict.fromkeys(node for node in nodes if isinstance(node, NetworkCall) and node.output == 0))
 
     @property
     def has_kink(self) -> bool:
@@ -156,6 +195,7 @@ def parse_model(code: str) -> Definition:
         blocks=every(st.LatentBlock),
         cluster=single(st.Cluster, "Categorical latent"),
         covariates=every(st.Covariate),
+        networks=every(st.Network),
         variables=_in_dependency_order(every(st.Variable)),
         derivatives=every(st.Derivative),
         initials=every(st.Initial),
@@ -163,7 +203,7 @@ def parse_model(code: str) -> Definition:
         responses=every(st.Response),
         start=single(st.Start, "`start` line"),
     )
-    for check in (_check_size, _check_names, _check_text, _check_states, _check_responses):
+    for check in (check_size, _check_names, _check_text, _check_states, _check_responses, _check_networks):
         check(model)
     return model
 
@@ -191,11 +231,12 @@ def _require_distinct(named: Iterable[tuple[str, int]]) -> None:
         first_line[name] = line
 
 
-def _check_size(model: Definition) -> None:
+def check_size(model: Definition) -> None:
     for what, count, limit in (
         ("states", len(model.states), MAX_STATES),
         ("latents", len(model.latents), MAX_LATENTS),
         ("parameters", len(model.parameters), MAX_PARAMETERS),
+        ("weights", model.weight_count, MAX_WEIGHTS),
         ("clusters", model.cluster_count, MAX_CLUSTERS),
     ):
         if count > limit:
@@ -203,9 +244,14 @@ def _check_size(model: Definition) -> None:
 
 
 def _check_names(model: Definition) -> None:
-    _require_distinct(model.declared)
+    vectors = {covariate.vector: covariate.line for covariate in model.covariates if covariate.vector}
+    latent_vectors = [(name.removesuffix("[1]"), line) for name, line in model.declared if name.endswith("[1]")]
+    _require_distinct(sorted([*model.declared, *vectors.items(), *latent_vectors], key=lambda pair: pair[1]))
     for expression, _ in model.expressions():
         for name in names_in(expression):
+            if name.name in vectors or name.name in dict(latent_vectors):
+                message = f"`{name.name}` is a vector. Pass it to a network, or write one element, as `{name.name}[1]`."
+                raise ModelError(message, name.line)
             if name.name not in model.names:
                 remedy = suggestion(name.name, model.names) + f" If it is a column, add `covariate {name.name}`."
                 raise ModelError(f"`{name.name}` is not defined.{remedy}", name.line)
@@ -244,6 +290,17 @@ def _check_states(model: Definition) -> None:
         if names := sorted(model.reads(model.cluster.draw.expressions) & moving):
             message = f"a cluster's probability cannot read `{names[0]}`. Use parameters and covariates."
             raise ModelError(message, model.cluster.line)
+
+
+def _check_networks(model: Definition) -> None:
+    for expression, line in model.expressions():
+        for node in walk(expression):
+            if isinstance(node, NetworkCall) and node.output < 0:
+                message = f"`{node.operation}` has several outputs. Name each, as in `a, b = {node.operation}(...)`."
+                raise ModelError(message, line)
+    for network in model.networks:
+        if not any(call.operation == network.name for call in model.network_calls):
+            raise ModelError(f"the network `{network.name}` is never called. Call it, or remove it.", network.line)
 
 
 def _check_responses(model: Definition) -> None:

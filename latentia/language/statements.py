@@ -63,6 +63,17 @@ class Cluster(Statement):
 class Covariate(Statement):
     name: str
     carry: str | None
+    vector: str | None = None  # the one that it is an element of
+
+
+@dataclass(frozen=True)
+class Network(Statement):
+    name: str
+    widths: tuple[int, ...]  # from its inputs to its outputs
+    activation: str
+    # Minus the log prior of the weights is l1 * sum(|w|) + l2 * sum(w^2).
+    l1: float = field(compare=False)
+    l2: float = field(compare=False)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A parse tree to statements, with the checks that need no other statement."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,24 @@ from latentia.arithmetic import ARRAYS
 from latentia.distributions import DISTRIBUTIONS
 from latentia.errors import ModelError
 from latentia.language import statements as st
-from latentia.language.expressions import FUNCTIONS, Call, Expression, Name, Number, Text, apply, suggestion
+from latentia.language.expressions import (
+    FUNCTIONS,
+    Call,
+    Expression,
+    Name,
+    NetworkCall,
+    Number,
+    Text,
+    apply,
+    suggestion,
+    walk,
+)
+from latentia.language.scope import Scope
 
 MAX_DEPTH = 100
 MAX_LATENTS = 60
+MAX_WIDTH, MAX_LAYERS = 1024, 9
+ACTIVATIONS = ("tanh", "sigmoid", "silu", "relu", "leaky_relu", "selu", "softplus")
 CARRY_RULES = ("locf", "nocb", "linear")
 DOSE_SETTINGS = ("lag", "fraction", "rate", "duration")
 _LATENT_USAGE = "Normal(var=...), Normal(sd=...), Normal(cov=[[...], [..., ...]]) or Categorical([...])"
@@ -28,9 +43,9 @@ def _plain(token: Any) -> str:
 class StatementBuilder(Transformer_NonRecursive):
     """Each method is named after a rule of the grammar. Qualifiers and draws stay trees until their statement."""
 
-    def __init__(self, line: int) -> None:
+    def __init__(self, line: int, scope: Scope) -> None:
         super().__init__()
-        self.line = line
+        self.line, self.scope = line, scope
 
     def param(self, name: Token, start: Expression, *qualifiers: Tree) -> Any:
         given = self._qualifiers(qualifiers, "a parameter", "positive", "fixed", "bounds", "prior")
@@ -43,8 +58,11 @@ class StatementBuilder(Transformer_NonRecursive):
         return [st.Parameter(self.line, _plain(name), value, lower, upper, fixed, prior)]
 
     def latent(self, *parts: Any) -> Any:
-        names = [name for part in parts if not isinstance(part, Tree) for name in part]
-        draw, *qualifiers = (part for part in parts if isinstance(part, Tree))
+        sized = [part for part in parts if part.data == "sized_name"]
+        draw, *qualifiers = parts[len(sized) :]
+        names = [name for part in sized for name in self._elements(part, "{}[{}]", MAX_LATENTS)]
+        if len(names) > MAX_LATENTS:
+            raise self._fault(f"the line has {len(names)} latents, and the limit is {MAX_LATENTS}. Use fewer.")
         if draw.children[0] == "Categorical":
             self._qualifiers(qualifiers, "a cluster")
             return [st.Cluster(self.line, name, self._draw(draw)) for name in names]
@@ -61,12 +79,22 @@ class StatementBuilder(Transformer_NonRecursive):
                 return [st.LatentBlock(self.line, tuple(names), self._triangle(rows, len(names)), fixed, per)]
         raise self._fault(f"a latent has mean 0 and a named spread. Write {_LATENT_USAGE}.")
 
-    def latent_name(self, name: Token, size: Token | None) -> Any:
-        if size is None:
-            return [_plain(name)]
-        if not (size.isdigit() and 1 <= float(size) <= MAX_LATENTS):
-            raise self._fault(f"`{name}` needs a whole size from 1 to {MAX_LATENTS}.")
-        return [f"{_plain(name)}[{index}]" for index in range(1, int(size) + 1)]
+    def network(self, name: Token, widths: Tree, *rest: Any) -> Any:
+        if name in FUNCTIONS:
+            raise self._fault(f"`{name}` is a built-in function. Give the network another name.")
+        if len(widths.children) > MAX_LAYERS + 1:
+            raise self._fault(f"a network has {MAX_LAYERS} layers at most. Use fewer.")
+        sizes = tuple(self._size(width, f"each layer of `{name}`", MAX_WIDTH) for width in widths.children)
+        match [part for part in rest if not isinstance(part, Tree)]:
+            case []:
+                activation = "tanh"
+            case [("activation", Name(activation))] if activation in ACTIVATIONS:
+                pass
+            case _:
+                raise self._fault(f"a network takes `activation=` alone. Choose from {', '.join(ACTIVATIONS)}.")
+        given = self._qualifiers([part for part in rest if isinstance(part, Tree)], "a network", "prior")
+        l1, l2 = self._weight_prior(given["prior"][0]) if "prior" in given else (0.0, 0.5)
+        return [st.Network(self.line, _plain(name), sizes, activation, l1, l2)]
 
     def covariates(self, *carried: Tree) -> Any:
         rules = [item.children[1] for item in carried]
@@ -74,13 +102,22 @@ class StatementBuilder(Transformer_NonRecursive):
             raise self._fault(f"`{unknown[0]}` is not locf, nocb or linear. Put commas between covariates.")
         # A rule at the end of the line alone covers the whole line.
         shared = None if any(rules[:-1]) else rules[-1]
-        return [
-            st.Covariate(self.line, _plain(name), str(rule or shared) if rule or shared else None)
-            for name, rule in (item.children for item in carried)
-        ]
+        declared: list[Any] = [(*item.children, *item.children[0].children) for item in carried]  # type: ignore[union-attr]
+        # Lazily, so that the scope can refuse a line of many long vectors before it is written out.
+        return (
+            st.Covariate(self.line, element, str(rule or shared) if rule or shared else None, size and _plain(name))
+            for sized, rule, name, size in declared
+            for element in self._elements(sized, "{}{}", MAX_WIDTH)
+        )
 
     def variable(self, name: Token, expression: Expression) -> Any:
         return [st.Variable(self.line, _plain(name), expression)]
+
+    def outputs(self, *parts: Any) -> Any:
+        *names, call = parts
+        if not (isinstance(call, NetworkCall) and self.scope.networks[call.operation].widths[-1] == len(names)):
+            raise self._fault(f"{len(names)} names need a network with {len(names)} outputs. Write `a, b = net(...)`.")
+        return [st.Variable(self.line, _plain(name), replace(call, output=k)) for k, name in enumerate(names)]
 
     def derivative(self, name: Token, expression: Expression) -> Any:
         return [st.Derivative(self.line, _plain(name), expression)]
@@ -97,6 +134,8 @@ class StatementBuilder(Transformer_NonRecursive):
     def observe(self, column: Token, draw: Tree, *qualifiers: Tree) -> Any:
         given = self._qualifiers(qualifiers, "a response", "when", "lloq")
         when, lloq = (given[key][0] if key in given else None for key in ("when", "lloq"))
+        if any(isinstance(node, NetworkCall) for part in (when, lloq) if part for node in walk(part)):
+            raise self._fault("`when` and `lloq` read the data alone, and cannot call a network. Use a column.")
         return [st.Response(self.line, _plain(column), self._draw(draw), when, lloq)]
 
     def start_at_zero(self) -> Any:
@@ -118,12 +157,17 @@ class StatementBuilder(Transformer_NonRecursive):
         return Number(math.inf) if name == "inf" else Name(_plain(name), self.line + (name.line or 1) - 1)
 
     def element(self, name: Token, index: Token) -> Expression:
-        return self.name(name.update(value=f"{_plain(name)}[{index}]"))
+        return self.name(name.update(value=self.scope.element(_plain(name), index)))
 
     def call(self, name: Token, *arguments: Expression) -> Expression:
+        if network := self.scope.networks.get(_plain(name)):
+            call = self._call(network.name, *self.scope.inputs(network, arguments, self.line))
+            return NetworkCall(call.operation, call.arguments, call.depth, -1 if network.widths[-1] > 1 else 0)
         if name not in FUNCTIONS:
-            known = ", ".join(FUNCTIONS)
-            raise self._fault(f"there is no function `{name}`.{suggestion(name, FUNCTIONS)} The functions are {known}.")
+            known = [*FUNCTIONS, *self.scope.networks]
+            raise self._fault(
+                f"there is no function `{name}`.{suggestion(name, known)} The functions are {', '.join(known)}."
+            )
         least, most = FUNCTIONS[name]
         if not least <= len(arguments) <= most:
             count = least if least == most else f"{least} to {most}"
@@ -157,6 +201,17 @@ class StatementBuilder(Transformer_NonRecursive):
             raise self._fault(f"the expression is more than {MAX_DEPTH} operations deep. Split it into variables.")
         return Call(operation, arguments, depth)
 
+    def _size(self, digits: Any, owner: str, most: int) -> int:
+        if not (digits.isdigit() and 1 <= float(digits) <= most):
+            raise self._fault(f"{owner} needs a whole size from 1 to {most}.")
+        return int(float(digits))
+
+    def _elements(self, sized: Tree, spelling: str, most: int) -> list[str]:
+        name, size = sized.children
+        if size is None:
+            return [_plain(name)]
+        return [spelling.format(_plain(name), k + 1) for k in range(self._size(size, f"`{name}`", most))]
+
     def _qualifiers(self, qualifiers: Any, owner: str, *allowed: str) -> dict[str, list[Any]]:
         given: dict[str, list[Any]] = {}
         for qualifier in qualifiers:
@@ -169,7 +224,7 @@ class StatementBuilder(Transformer_NonRecursive):
         match expression:
             case Number(value):
                 return value
-            case Call(operation, arguments) if operation not in ("list", "missing"):
+            case Call(operation, arguments) if operation not in ("list", "missing") and type(expression) is Call:
                 with np.errstate(all="ignore"):
                     return float(apply(ARRAYS, operation, [np.float64(self._constant(item)) for item in arguments]))
         raise self._fault("start values, bounds and priors are plain numbers. Write a number here.")
@@ -207,6 +262,15 @@ class StatementBuilder(Transformer_NonRecursive):
         if not np.isfinite(values).all() or min(values[1:]) <= 0:
             raise self._fault("a prior needs a finite centre and a spread above 0. Correct its arguments.")
         return st.Draw(draw.name, tuple((key, Number(x)) for (key, _), x in zip(draw.arguments, values, strict=True)))
+
+    def _weight_prior(self, tree: Tree) -> tuple[float, float]:
+        draw = self._prior(tree)
+        match draw.name, draw.arguments:
+            case "Normal", ((_, Number(0)), (spread, Number(size))) if 1e-6 <= size <= 1e6:
+                return 0.0, 0.5 / (size if spread == "var" else size**2)
+            case "Laplace", ((_, Number(0)), (_, Number(size))) if 1e-6 <= size <= 1e6:
+                return 1 / size, 0.0
+        raise self._fault("weights take Normal(0, sd=...) or Laplace(0, scale=...), with a spread from 1e-6 to 1e6.")
 
 
 def _is_list(expression: Any) -> bool:

@@ -11,15 +11,33 @@ from latentia.solver.walker import Walk, is_apart, walk
 
 @entry
 def walk_back(
-    program: Program, job: Walk, order: Ints, tape: Floats, cursors: Ints, of_samples: Floats, of_pool: Floats
+    program: Program,
+    job: Walk,
+    order: Ints,
+    tape: Floats,
+    cursors: Ints,
+    of_samples: Floats,
+    of_pool: Floats,
+    of_weights: Floats,
 ) -> None:
-    """Replay and undo the tracks, a vector at a time. `of_samples` and `of_pool` have a leading axis of cotangents."""
+    """Replay and undo the tracks, a vector at a time. The last three have a leading axis of cotangents."""
     for first in range(0, len(order), LANES):
         group = order[first : first + LANES]
         rounds = walk(program, job, group, tape, cursors)
         if job.cancel_flag[0]:
             return
         _undo_rounds(program, job, len(group), tape, cursors[:rounds], of_samples, of_pool)
+        for lane in range(len(group)):
+            run = job.tracks[group[lane]]["run"]
+            for k in range(len(of_weights)):
+                at = _first_cotangent(program, k) + program.position
+                for row in range(program.weights):
+                    of_weights[k, run, row] += job.work[at + row, lane]
+
+
+@inner
+def _first_cotangent(program: Program, number: int) -> int:
+    return program.cotangents + number * (program.position + program.weights)
 
 
 @inner
@@ -36,7 +54,7 @@ def _undo_rounds(
             copy_rows(work, 0, tape, round_ * program.proposal, program.proposal)
             steps.prepare(program, work)
             for k in range(len(of_pool)):
-                of_states = program.cotangents + k * program.position
+                of_states = _first_cotangent(program, k)
                 steps.reverse(program, work, of_states, of_states + program.constants)
 
 
@@ -45,13 +63,13 @@ def _undo_events(program: Program, job: Walk, lane: int, cursor: int, of_samples
     state, work = job.lanes[lane], job.work
     if state["cursor"] == state["count"]:
         # The lane idled while longer tracks were undone, and may hold anything.
-        for row in range(len(of_pool) * program.position):
-            work[program.cotangents + row, lane] = 0.0
+        for row in range(program.cotangents, _first_cotangent(program, len(of_pool))):
+            work[row, lane] = 0.0
     for at in range(state["cursor"] - 1, cursor - 1, -1):
         event = job.events[lane, at]
         action, source = event["action"], event["source"]
         for k in range(len(of_pool)):
-            base = program.cotangents + k * program.position
+            base = _first_cotangent(program, k)
             if program.events_move and at + 1 < state["count"] and is_apart(event, job.events[lane, at + 1]):
                 _close_interval(program, work, lane, base, event, job.events[lane, at + 1], of_pool[k])
             if action == SAMPLE:

@@ -6,6 +6,7 @@ from latentia.solver.lanes import LANES
 
 DOUBLES = f"<{LANES} x double>"
 INTEGERS = f"<{LANES} x i64>"
+INDICES = f"<{LANES} x i32>"
 FLAGS = f"<{LANES} x i1>"
 SUFFIX = f"v{LANES}f64"
 
@@ -26,6 +27,15 @@ class Body:
         name = f"%v{len(self.lines)}"
         self.lines.append(f"{name} = {instruction}")
         return name
+
+    def row(self, first: str, row: int | str) -> str:
+        return self.emit(f"getelementptr {DOUBLES}, ptr {first}, i64 {row}")
+
+    def load(self, address: str) -> str:
+        return self.emit(f"load {DOUBLES}, ptr {address}, align 8")
+
+    def store(self, value: Operand, address: str) -> None:
+        self.lines.append(f"store {DOUBLES} {text(value)}, ptr {address}, align 8")
 
     def arithmetic(self, operation: str, a: Operand, b: Operand) -> str:
         return self.emit(f"{operation} contract {DOUBLES} {text(a)}, {text(b)}")

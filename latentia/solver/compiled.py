@@ -100,6 +100,7 @@ class Compiled:
             verdict=verdict,
             scratch=scratch,
             cotangents=cotangents,
+            weights=system.equations.model.weight_count,
         )
 
 

@@ -3,9 +3,10 @@
 import casadi as ca
 
 from latentia.arithmetic import Value
-from latentia.language.expressions import Call, Expression, Name, Number, apply, names_in
+from latentia.language.expressions import Call, Expression, Name, NetworkCall, Number, apply, names_in
 from latentia.solver.equations import Equations
 from latentia.solver.kernels import stack
+from latentia.solver.networks import reads_weights, run_network
 from latentia.solver.symbols import SymbolArithmetic
 
 
@@ -26,6 +27,7 @@ class Dynamics(SymbolArithmetic):
         self.branches_on_states = False
         self._hoisted: dict[object, tuple[ca.SX, ca.SX]] = {}
         self._breaks: list[ca.SX] = []
+        self._outputs: dict[object, ca.SX] = {}
 
         needed = model.reads(derivative.expression for derivative in model.derivatives)
         self._moving = {"t": self.time} | {name: equations.values[name] for name in model.states}
@@ -53,7 +55,7 @@ class Dynamics(SymbolArithmetic):
         gap = a - b
         if ca.depends_on(gap, self.states):
             self.branches_on_states = True
-        elif ca.depends_on(gap, self.time):
+        elif ca.depends_on(gap, self.time) and not reads_weights(gap):
             slope = ca.jacobian(gap, self.time)
             if not ca.depends_on(slope, self.time) and not ca.depends_on(gap, self.middle):
                 self._breaks.append(-ca.substitute(gap, self.time, 0) / slope)
@@ -78,6 +80,11 @@ class Dynamics(SymbolArithmetic):
         match expression:
             case Name(name):
                 return self._moving[name]
+            case NetworkCall(name, given):
+                if (name, given) not in self._outputs:
+                    arguments = [self._evaluate(argument) for argument in given]
+                    self._outputs[name, given] = run_network(self._equations.model, name, arguments)
+                return self._outputs[name, given][expression.output]
             case Call("/", (top, bottom)) if not self._moves(bottom):
                 return self._evaluate(top) * self._evaluate(Call("/", (Number(1), bottom)))
         assert isinstance(expression, Call)

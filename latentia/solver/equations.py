@@ -8,10 +8,11 @@ import numpy as np
 
 from latentia.arithmetic import Value
 from latentia.distributions.base import Parameters
-from latentia.language.expressions import Call, Expression, Name, Number, apply, text_test
+from latentia.language.expressions import Call, Expression, Name, NetworkCall, Number, apply, text_test
 from latentia.language.model import Definition
 from latentia.language.statements import Draw
 from latentia.solver.kernels import Dual, stack
+from latentia.solver.networks import run_network
 from latentia.solver.symbols import SYMBOLS, masked
 
 
@@ -50,6 +51,7 @@ class Equations:
         self.states = ca.SX.sym("state", len(model.states))
         self.row = ca.SX.sym("row", 3 + len(model.numeric_covariates + model.text_tests + model.occasion_columns))
 
+        self._outputs: dict[object, ca.SX] = {}
         cells = iter(self.row.nonzeros())
         self.time, self.last_dose, self.has_dose = (ca.SX(next(cells)) for _ in range(3))
         self.values: dict[str, Value] = {name: ca.SX(next(cells)) for name in model.numeric_covariates}
@@ -76,6 +78,10 @@ class Equations:
                 return ca.SX(value)
             case Name(name):
                 return self.values[name]
+            case NetworkCall(name, given):
+                if (name, given) not in self._outputs:
+                    self._outputs[name, given] = run_network(self.model, name, [self.evaluate(x) for x in given])
+                return self._outputs[name, given][expression.output]
         assert isinstance(expression, Call)
         arguments = [self.evaluate(argument) for argument in expression.arguments]
         return arguments if expression.operation == "list" else apply(SYMBOLS, expression.operation, arguments)

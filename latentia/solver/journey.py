@@ -27,8 +27,8 @@ class Leg(NamedTuple):
 class Journey:
     """Fills `samples`. Tracks that turn out to be stiff are walked again with the implicit step."""
 
-    def __init__(self, batch: Batch, tracks: Any, pool: Floats, samples: Floats) -> None:
-        self.batch, self.tracks, self.pool, self.samples = batch, tracks, pool, samples
+    def __init__(self, batch: Batch, tracks: Any, pool: Floats, weights: Floats, samples: Floats) -> None:
+        self.batch, self.tracks, self.pool, self.weights, self.samples = batch, tracks, pool, weights, samples
         self.status = np.zeros(len(tracks), np.int64)
         self.legs: list[Leg] = []
 
@@ -53,8 +53,8 @@ class Journey:
             self.legs.append(leg._replace(order=leg.order[self.status[leg.order] == Status.SOLVED]))
         return self
 
-    def pull_back(self, of_samples: Floats, of_pool: Floats) -> None:
-        """Adds to `of_pool`. Both have a leading axis of cotangents."""
+    def pull_back(self, of_samples: Floats, of_pool: Floats, of_weights: Floats) -> None:
+        """Adds to `of_pool`, and to `of_weights` for each run. All have a leading axis of cotangents."""
         for step, order, plan in self.legs:
             if not len(order):
                 continue
@@ -64,7 +64,7 @@ class Journey:
             rounds = int(plan.steps[order[-1]]) + self.batch.event_capacity
             tape, cursors = np.empty((rounds * program.proposal, LANES)), np.empty((rounds, LANES), np.int64)
             job = self._job(program, plan, replays=True, cotangents=len(of_pool))
-            walk_back(program, job, order, tape, cursors, of_samples, of_pool)
+            walk_back(program, job, order, tape, cursors, of_samples, of_pool, of_weights)
             self.batch.runtime.raise_if_cancelled()
 
     def _plan(self, capacity: int) -> Plan:
@@ -93,6 +93,6 @@ class Journey:
             replays=replays,
             lanes=np.zeros(LANES, LANE),
             events=np.empty((LANES, self.batch.event_capacity), EVENT),
-            work=workspace(program.cotangents + cotangents * program.position),
+            work=workspace(program.cotangents + cotangents * (program.position + program.weights), self.weights),
             cancel_flag=self.batch.runtime.cancel_flag,
         )

@@ -8,6 +8,8 @@ import casadi as ca
 import numpy as np
 from numpy.typing import NDArray
 
+from latentia.solver.networks import WEIGHTS, reads_weights
+
 Pattern = NDArray[np.bool_]  # [values, latents]: which tangents can differ from zero
 
 
@@ -17,7 +19,7 @@ def stack(parts: Sequence[ca.SX]) -> ca.SX:
 
 @dataclass(frozen=True)
 class Kernel:
-    """Its machine code takes a pointer to each input and then to each output."""
+    """Its machine code takes a pointer to each input and then to each output, and one to the workspace."""
 
     inputs: Sequence[ca.SX]
     outputs: Sequence[ca.SX]
@@ -38,7 +40,13 @@ def pull(outputs: ca.SX, inputs: Sequence[ca.SX], cotangent: ca.SX) -> list[ca.S
     joined = stack(inputs)
     if outputs.numel() == 0 or joined.numel() == 0:
         return [ca.SX.zeros(part.numel()) for part in inputs]
-    carried = ca.densify(ca.jtimes(ca.densify(outputs), joined, cotangent, True))
+    if reads_weights(outputs):
+        # Layers add to the weights' cotangents as they run. Merging equal calls any later would lose a term.
+        both = ca.densify(ca.jtimes(ca.cse(ca.densify(outputs)), stack([joined, WEIGHTS]), cotangent, True))
+        carried = both[:-1]
+        carried[-1] += both[-1]
+    else:
+        carried = ca.densify(ca.jtimes(ca.densify(outputs), joined, cotangent, True))
     return list(ca.vertsplit(carried, np.cumsum([0, *(part.numel() for part in inputs)]).tolist()))
 
 

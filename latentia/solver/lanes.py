@@ -22,6 +22,7 @@ LANES = 8
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 Floats = NDArray[Any]  # of doubles; NumPy's stubs lose the precision in most operations
 Ints = NDArray[np.int64]
+NO_WEIGHTS = np.empty(0)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba's cache watches only the file that defines a function, so the folder is named after all that it may call.
@@ -44,10 +45,11 @@ def inner(function: Function) -> Function:
     return numba.njit(error_model="numpy", _nrt=False, **options)(function)
 
 
-def workspace(rows: int) -> Floats:
-    """Zeroed rows, aligned so that none straddles a cache line."""
-    raw = np.zeros((rows + 1) * LANES)
-    skip = -raw.__array_interface__["data"][0] % (8 * LANES) // 8
+def workspace(rows: int, weights: Floats) -> Floats:
+    """Zeroed rows, aligned so that none straddles a cache line. Kernels find the weights below the first."""
+    raw = np.zeros(len(weights) + (rows + 1) * LANES)
+    skip = len(weights) + -(raw.__array_interface__["data"][0] // 8 + len(weights)) % LANES
+    raw[skip - len(weights) : skip] = weights[::-1]
     return raw[skip : skip + rows * LANES].reshape(rows, LANES)
 
 
@@ -106,7 +108,7 @@ def call(_: Any, address: Any, work: Any, rows: Any) -> Any:
     """Run a kernel, each of whose arguments starts at one of these rows."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        starts = cgutils.unpack_tuple(builder, values[2])
+        starts = [*cgutils.unpack_tuple(builder, values[2]), ir.IntType(64)(0)]
         pointers = [_row_pointer(context, builder, work, values[1], start) for start in starts]
         kernel = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
         builder.call(builder.inttoptr(values[0], kernel.as_pointer()), pointers)

@@ -15,6 +15,8 @@ from latentia.errors import LimitError
 from latentia.solver import vector_math
 from latentia.solver.assembly import DOUBLES, Body, Operand, text
 from latentia.solver.kernels import Kernel
+from latentia.solver.layer_code import Layers
+from latentia.solver.networks import WEIGHTS, LayerCall
 
 MAX_INSTRUCTIONS = 300_000
 # LLVM's scheduler is quadratic in the length of a block.
@@ -69,16 +71,19 @@ class MachineCode:
 
     def __init__(self, kernels: Sequence[Kernel]) -> None:
         names = [f"kernel{index}" for index in range(len(kernels))]
-        functions = [_translate(name, kernel) for name, kernel in zip(names, kernels, strict=True)]
+        functions: dict[str, str] = {}
+        for name, kernel in zip(names, kernels, strict=True):
+            functions |= _translate(name, kernel)
         with _lock:
             shared = _vector_functions()
             imports = {name: shared[name] for name in vector_math.FUNCTIONS}
-            self._library = _link("\n".join([vector_math.DECLARATIONS, *functions]), names, imports)
+            self._library = _link("\n".join([vector_math.DECLARATIONS, *functions.values()]), names, imports)
         self.addresses = np.array([self._library[name] for name in names], np.int64)
 
 
-def _translate(name: str, kernel: Kernel) -> str:
-    function = ca.Function(name, list(kernel.inputs), [ca.densify(out) for out in kernel.outputs], {"cse": True})
+def _translate(name: str, kernel: Kernel) -> dict[str, str]:
+    """Its function, and those that it calls, by name."""
+    function = ca.Function(name, [*kernel.inputs, WEIGHTS], [ca.densify(out) for out in kernel.outputs], {"cse": True})
     if (length := function.n_instructions()) > MAX_INSTRUCTIONS:
         raise LimitError(
             f"The model compiles to {length:,} operations, and the limit is {MAX_INSTRUCTIONS:,}. "
@@ -91,12 +96,9 @@ def _translate(name: str, kernel: Kernel) -> str:
     body = Body()
     registers: dict[int, Operand] = {}
     carries_cotangent: set[Operand] = set()
-
-    def pointer(argument: int, row: int) -> str:
-        return body.emit(f"getelementptr {DOUBLES}, ptr %a{argument}, i64 {row}")
-
-    def load(address: str) -> str:
-        return body.emit(f"load {DOUBLES}, ptr {address}, align 8")
+    argument_count = input_count + len(kernel.outputs)
+    layers = Layers(body, (f"%a{argument_count - 1}", kernel.outputs[-1].numel()))
+    nodes = cache(function.instructions_sx)
 
     for k in range(length):
         operation, sources, targets = (
@@ -108,17 +110,24 @@ def _translate(name: str, kernel: Kernel) -> str:
             body.lines.append(f"br label %block{k}\nblock{k}:")
         if operation == ca.OP_CONST:
             registers[targets[0]] = function.instruction_constant(k)
+        elif operation == ca.OP_CALL:
+            call = LayerCall.of(nodes()[k].which_function())
+            results = layers.run(call, [registers[source] for source in sources], [target >= 0 for target in targets])
+            registers.update(zip(targets, results, strict=True))
+            carries_cotangent.update(result for result in results if call.is_reverse and isinstance(result, str))
+        elif operation == ca.OP_INPUT and sources[0] == input_count:
+            registers[targets[0]] = 0.0
         elif operation == ca.OP_INPUT:
-            registers[targets[0]] = result = load(pointer(*sources))
+            registers[targets[0]] = result = body.load(body.row(f"%a{sources[0]}", sources[1]))
             if seeds and kernel.inputs[sources[0]].nz[sources[1]].element_hash() in seeds:
                 carries_cotangent.add(result)
         elif operation == ca.OP_OUTPUT:
-            value, address = registers[sources[0]], pointer(input_count + targets[0], targets[1])
+            value, address = registers[sources[0]], body.row(f"%a{input_count + targets[0]}", targets[1])
             if kernel.adds_last and targets[0] == len(kernel.outputs) - 1:
                 if value == 0:
                     continue
-                value = body.add(load(address), value)
-            body.lines.append(f"store {DOUBLES} {text(value)}, ptr {address}, align 8")
+                value = body.add(body.load(address), value)
+            body.store(value, address)
         else:
             operands = [registers[source] for source in sources]
             outcome = _OPERATIONS[operation](body, *operands)
@@ -128,8 +137,9 @@ def _translate(name: str, kernel: Kernel) -> str:
                     outcome = body.select(body.test("une", carrying[0], 0.0), outcome, 0.0)
                 carries_cotangent.add(outcome)
             registers[targets[0]] = outcome
-    arguments = ", ".join(f"ptr noalias %a{index}" for index in range(input_count + len(kernel.outputs)))
-    return body.define(f"void @{name}({arguments})", "ret void")
+    arguments = ", ".join(f"ptr noalias %a{index}" for index in range(argument_count))
+    body.lines[:0] = layers.buffers
+    return {name: body.define(f"void @{name}({arguments}, ptr %work)", "ret void")} | layers.routines
 
 
 @cache

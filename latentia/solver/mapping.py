@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentia.solver.lanes import LANES, Floats, Ints, call, entry, workspace
+from latentia.solver.lanes import LANES, NO_WEIGHTS, Floats, Ints, call, entry, workspace
 from latentia.solver.machine_code import MachineCode
 
 NO_ROWS = np.empty((0, 0))
@@ -19,10 +19,18 @@ class Spans(NamedTuple):
 
 
 def map_rows(
-    code: MachineCode, runs: Ints, spans: Spans, inputs: Floats, data: Floats, given: Floats, out: Floats, sums: Floats
+    code: MachineCode,
+    runs: Ints,
+    spans: Spans,
+    inputs: Floats,
+    data: Floats,
+    given: Floats,
+    out: Floats,
+    sums: Floats,
+    weights: Floats = NO_WEIGHTS,
 ) -> None:
     """The kernel reads a run's `inputs` and a row of `data` and of `given`. It fills `out` and adds to `sums`."""
-    work = workspace(sum(table.shape[1] for table in (inputs, data, given, out, sums)))
+    work = workspace(sum(table.shape[1] for table in (inputs, data, given, out, sums)), weights)
     _map_rows(code.addresses[0], runs, spans, inputs, data, given, out, sums, work, np.full((2, LANES), -1))
 
 

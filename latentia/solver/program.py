@@ -49,3 +49,4 @@ class Program(NamedTuple):
     verdict: int  # the size of the error, then the factor for the next step
     scratch: int
     cotangents: int
+    weights: int  # how many; their cotangents follow those of the states and the constants

@@ -112,6 +112,13 @@ class Variables:
         )
 
 
+def network_inputs(system: System) -> Kernel:
+    """Those of each call, in the order of `Definition.network_calls`."""
+    equations = system.equations
+    inputs = [equations.evaluate(argument) for call in equations.model.network_calls for argument in call.arguments]
+    return _Sample(system).kernel(out=stack(inputs))
+
+
 def cluster_prior(system: System) -> Kernel:
     """Minus the log probability of the run's cluster, read at the subject's first row."""
     equations, cluster = system.equations, system.equations.model.cluster

@@ -5,14 +5,14 @@ import numpy as np
 from latentia.solver.batch import Batch, context_readout, dose_readout
 from latentia.solver.compiled import Readout
 from latentia.solver.journey import Journey
-from latentia.solver.lanes import Floats, Ints
+from latentia.solver.lanes import NO_WEIGHTS, Floats, Ints
 from latentia.solver.mapping import NO_ROWS, map_rows
 from latentia.solver.program import Status
 from latentia.solver.steady import SteadyStates
 
 
 class Solution:
-    """The states at each sample, for `inputs` [runs, parameters + latents + 1].
+    """The states at each sample, for `inputs` [runs, parameters + latents + 1], and `weights` that all share.
 
     Only `runs` are solved, all by default. A run that fails has a `status` that says why, and NaN in all that is read.
     To pull back, or to be replayed, a solution must record its steps.
@@ -24,10 +24,12 @@ class Solution:
         inputs: Floats,
         runs: Ints | None = None,
         *,
+        weights: Floats = NO_WEIGHTS,
         records: bool = False,
         replay: "Solution | None" = None,
     ) -> None:
-        self.batch, self.inputs = batch, inputs
+        _require_weights(batch, weights)
+        self.batch, self.inputs, self.weights = batch, inputs, weights
         self.runs: Ints = replay.runs if replay else batch.everyone if runs is None else runs
         self.status = np.zeros(len(inputs), np.int64)
         self.states = np.empty((batch.sample_count, batch.state_rows))
@@ -49,9 +51,9 @@ class Solution:
         return sums
 
     def pull_back(self, readout: Readout, cotangents: Floats) -> Floats:
-        """From cotangents of `total` [any, runs, outputs] to those of the inputs [any, runs, inputs]."""
+        """From cotangents of `total` [any, runs, outputs] to those [any, runs, inputs + weights]."""
         batch, timeline = self.batch, self.batch.design.timeline
-        of_inputs = np.full((len(cotangents), *self.inputs.shape), np.nan)
+        of_inputs = np.full((len(cotangents), len(self.inputs), self.inputs.shape[1] + len(self.weights)), np.nan)
         of_inputs[:, self.runs] = 0
         of_states = np.zeros((len(cotangents), *self.states.shape))
         code = batch.code.rows_reversed(readout)
@@ -66,21 +68,26 @@ class Solution:
                 self.states,
                 of_states[k],
                 of_inputs[k],
+                self.weights,
             )
         if not batch.code.has_states:
             return of_inputs
 
         of_pool = np.zeros((len(cotangents), batch.pool_size))
-        self._journey.pull_back(of_states, of_pool)
+        of_weights = np.zeros((len(cotangents), len(self.inputs), len(self.weights)))
+        self._journey.pull_back(of_states, of_pool, of_weights)
         if self._steady:
-            self._steady.pull_back(of_pool)
+            self._steady.pull_back(of_pool, of_weights)
+        of_inputs[..., self.inputs.shape[1] :] += of_weights
         sources = [(context_readout, batch.contexts, timeline.contexts), (dose_readout, batch.doses, timeline.doses)]
         for (source, spans, data), of_source in zip(
             sources[: 1 + batch.code.system.doses_vary], batch.split(of_pool), strict=False
         ):
             code = batch.code.rows_reversed(source)
             for k in range(len(cotangents)):
-                map_rows(code, self.runs, spans, self.inputs, data.rows, of_source[k], NO_ROWS, of_inputs[k])
+                map_rows(
+                    code, self.runs, spans, self.inputs, data.rows, of_source[k], NO_ROWS, of_inputs[k], self.weights
+                )
         return of_inputs
 
     def _integrate(self, records: bool, replay: "Solution | None") -> None:
@@ -91,13 +98,15 @@ class Solution:
             (context_readout, batch.contexts, timeline.contexts, contexts),
             (dose_readout, batch.doses, timeline.doses, doses),
         ):
-            map_rows(batch.code.rows(source), self.runs, spans, self.inputs, data.rows, NO_ROWS, out, NO_ROWS)
+            map_rows(
+                batch.code.rows(source), self.runs, spans, self.inputs, data.rows, NO_ROWS, out, NO_ROWS, self.weights
+            )
         if len(batch.cycles):
             self._steady = SteadyStates(
-                batch, pool, self._live(batch.cycles["run"]), replay._steady if replay else None
+                batch, pool, self.weights, self._live(batch.cycles["run"]), replay._steady if replay else None
             )
             self._note_failures(batch.cycles["run"], self._steady.status)
-        self._journey = Journey(batch, batch.tracks, pool, self.states)
+        self._journey = Journey(batch, batch.tracks, pool, self.weights, self.states)
         if replay:
             self._journey.replay(replay._journey)
         else:
@@ -125,15 +134,25 @@ class Solution:
             self.states,
             out,
             sums,
+            self.weights,
         )
 
 
-def read_baselines(batch: Batch, readout: Readout, inputs: Floats, cotangents: Floats | None = None) -> Floats:
-    """A readout of each run's first row, which needs no solving; or, given `cotangents` of it, those of the inputs."""
+def _require_weights(batch: Batch, weights: Floats) -> None:
+    if len(weights) != batch.design.model.weight_count:
+        raise ValueError("Compiled code would read past the weights that were given.")
+
+
+def read_baselines(
+    batch: Batch, readout: Readout, inputs: Floats, weights: Floats, cotangents: Floats | None = None
+) -> Floats:
+    """A readout of each run's first row, which needs no solving; or, given `cotangents` of it, their pullback."""
+    _require_weights(batch, weights)
     if cotangents is None:
         code, given, width = batch.code.rows(readout), inputs, batch.code.sums_width(readout)
     else:
-        code, given, width = batch.code.rows_reversed(readout), np.hstack([inputs, cotangents]), inputs.shape[1]
+        code, given = batch.code.rows_reversed(readout), np.hstack([inputs, cotangents])
+        width = inputs.shape[1] + len(weights)
     sums = np.zeros((len(inputs), width))
-    map_rows(code, batch.everyone, batch.baselines, given, batch.design.baselines.rows, NO_ROWS, NO_ROWS, sums)
+    map_rows(code, batch.everyone, batch.baselines, given, batch.design.baselines.rows, NO_ROWS, NO_ROWS, sums, weights)
     return sums

@@ -21,8 +21,10 @@ LEAST_DECAY = 1e-8
 
 
 class SteadyStates:
-    def __init__(self, batch: Batch, pool: Floats, order: Ints, earlier: "SteadyStates | None") -> None:
-        self.batch, self._pool = batch, pool
+    def __init__(
+        self, batch: Batch, pool: Floats, weights: Floats, order: Ints, earlier: "SteadyStates | None"
+    ) -> None:
+        self.batch, self._pool, self._weights = batch, pool, weights
         system = batch.code.system
         self._free = np.flatnonzero(system.feeds_back)
         self._rows = system.states.rows[self._free]
@@ -44,14 +46,14 @@ class SteadyStates:
             self.status[order] = journey.status[order]
             self._excess[:, self._free] += self._newton @ self._change(journey)
 
-    def pull_back(self, of_pool: Floats) -> None:
+    def pull_back(self, of_pool: Floats, of_weights: Floats) -> None:
         found, is_kept = self._excess.copy(), self._rows >= 0
         for start, journey in reversed(self._cycles):
             self._excess[:] = start
             of_change = (self._newton.mT @ self._view(of_pool)[:, :, self._free])[..., is_kept]
             of_samples = np.zeros((len(of_pool), *journey.samples.shape))
             of_samples[:, 0::2, self._rows[is_kept]], of_samples[:, 1::2, self._rows[is_kept]] = -of_change, of_change
-            journey.pull_back(of_samples, of_pool)
+            journey.pull_back(of_samples, of_pool, of_weights)
         self._excess[:] = found
 
     def _view(self, pool: Floats) -> Floats:
@@ -60,7 +62,7 @@ class SteadyStates:
 
     def _journey(self) -> Journey:
         samples = np.zeros((2 * len(self.batch.cycles), self.batch.state_rows))
-        return Journey(self.batch, self.batch.cycles, self._pool, samples)
+        return Journey(self.batch, self.batch.cycles, self._pool, self._weights, samples)
 
     def _change(self, journey: Journey) -> Floats:
         return (journey.samples[1::2] - journey.samples[0::2])[:, self._rows] * (self._rows >= 0)

@@ -11,7 +11,7 @@ from latentia.checks.npde import npde_summary, prediction_errors
 from latentia.errors import InputError, LimitError
 from latentia.families.base import Result
 from latentia.families.nlme import results
-from latentia.families.nlme.individuals import Individuals, read_samples
+from latentia.families.nlme.individuals import Individuals
 from latentia.families.nlme.simulation import RESAMPLING_STREAM, Simulation
 from latentia.solver import readouts
 from latentia.solver.design import Design
@@ -63,7 +63,6 @@ def individual_fits(individuals: Individuals) -> Result:
     grid = on_grid(
         design, events.time[first], np.maximum.reduceat(events.time, first), CURVE_POINTS, responses.tolist()
     )
-    typical = individuals.population.inputs(0 * individuals.latents, individuals.cluster + 1.0)
 
     def rows(of: Design, kind: str) -> pd.DataFrame:
         at, labels = of.observations.row, np.array(design.model.response_labels)
@@ -72,8 +71,8 @@ def individual_fits(individuals: Individuals) -> Result:
             "kind": kind,
             "DV": of.observations.value,
         }
-        for name, inputs in (("PRED", typical), ("IPRED", individuals.inputs)):
-            own[name] = read_samples(of, inputs, readouts.moments, individuals.runtime, with_tangents=False)[:, 0]
+        for name in ("PRED", "IPRED"):
+            own[name] = individuals.read(readouts.moments, typical=name == "PRED", on=of)[:, 0]
         stretch = stretches(of.events)
         own["period"] = 1 + (stretch - stretch[of.events.first_row[of.events.subject]])[at]
         return pd.DataFrame(own).drop(columns="row")

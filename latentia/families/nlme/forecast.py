@@ -28,7 +28,8 @@ def prediction_limits(
     def limits(subjects: Ints) -> Floats:
         runtime.raise_if_cancelled()
         batch = Batch(design, np.tile(subjects, KEPT), runtime, with_tangents=False)
-        solution = Solution(batch, inputs[subjects].transpose(1, 0, 2).reshape(len(batch.subjects), -1).copy())
+        own = inputs[subjects].transpose(1, 0, 2).reshape(len(batch.subjects), -1).copy()
+        solution = Solution(batch, own, weights=individuals.population.weights)
         require_solved(solution)
         drawn, outputs = draw_samples(solution, variables, np.random.default_rng([seed, NOISE_STREAM, subjects[0]]))
         columns = np.column_stack([solution.read(readouts.moments)[:, 0], drawn, outputs])

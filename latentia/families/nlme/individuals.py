@@ -17,22 +17,31 @@ from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.compiled import Readout
 from latentia.solver.design import Design
-from latentia.solver.lanes import Floats
+from latentia.solver.lanes import NO_WEIGHTS, Floats
 from latentia.solver.solution import Solution, read_baselines
 
 
-def read_samples(design: Design, inputs: Floats, readout: Readout, runtime: Runtime, *, with_tangents: bool) -> Floats:
+def read_samples(
+    design: Design,
+    inputs: Floats,
+    readout: Readout,
+    runtime: Runtime,
+    *,
+    with_tangents: bool,
+    weights: Floats = NO_WEIGHTS,
+) -> Floats:
     """The readout at every sample, given one row of inputs for each subject."""
 
     def read(subjects: np.ndarray) -> Floats:
-        solution = Solution(Batch(design, subjects, runtime, with_tangents=with_tangents), inputs[subjects])
+        batch = Batch(design, subjects, runtime, with_tangents=with_tangents)
+        solution = Solution(batch, inputs[subjects], weights=weights)
         require_solved(solution)
         return solution.read(readout)
 
     return np.concatenate(in_parallel(read, split(design.subject_costs, runtime.threads), runtime))
 
 
-def cluster_shares(batch: Batch, inputs: Floats) -> Floats:
+def cluster_shares(batch: Batch, inputs: Floats, weights: Floats = NO_WEIGHTS) -> Floats:
     """[runs, clusters]: the prior probabilities."""
     if not (cluster := batch.design.model.cluster):
         return np.ones((len(inputs), 1))
@@ -40,7 +49,7 @@ def cluster_shares(batch: Batch, inputs: Floats) -> Floats:
         np.column_stack([inputs[:, :-1], np.full(len(inputs), k + 1.0)])
         for k in range(batch.design.model.cluster_count)
     )
-    shares = np.exp(-np.hstack([read_baselines(batch, readouts.cluster_prior, given) for given in each]))
+    shares = np.exp(-np.hstack([read_baselines(batch, readouts.cluster_prior, given, weights) for given in each]))
     if np.isnan(shares).any():
         raise ModelError("the probabilities must be from 0 to 1 and sum to 1. Write the last as `1 - p`.", cluster.line)
     return shares
@@ -50,7 +59,7 @@ def evaluate(design: Design, population: Population, method: str, runtime: Runti
     evaluation = Marginal(design, method, runtime).at(population)
     if len(failed := np.flatnonzero(~np.isfinite(evaluation.losses))):
         known = evaluation.parts[0].approximation
-        cluster_shares(known.batch, known.solution.inputs)
+        cluster_shares(known.batch, known.solution.inputs, population.weights)
         explain_failure(design, population, int(failed[0]), runtime)
     return evaluation
 
@@ -123,14 +132,19 @@ class Individuals:
             label: _shrinkage(self.weighted_residuals[usable & (seen.response == k)]) for k, label in enumerate(labels)
         }
 
+    def read(self, readout: Readout, *, typical: bool = False, on: Design | None = None) -> Floats:
+        """At each sample, or at those of another design for the same subjects. `typical` puts the latents at 0."""
+        inputs = self.population.inputs(0 * self.latents, self.cluster + 1.0) if typical else self.inputs
+        weights = self.population.weights
+        return read_samples(on or self.design, inputs, readout, self.runtime, with_tangents=not on, weights=weights)
+
     @cached_property
     def moments(self) -> Floats:
-        return read_samples(self.design, self.inputs, readouts.moments, self.runtime, with_tangents=True)
+        return self.read(readouts.moments)
 
     @cached_property
     def typical_moments(self) -> Floats:
-        typical = self.population.inputs(0 * self.latents, self.cluster + 1.0)
-        return read_samples(self.design, typical, readouts.moments, self.runtime, with_tangents=True)
+        return self.read(readouts.moments, typical=True)
 
     @cached_property
     def weighted_residuals(self) -> Floats:

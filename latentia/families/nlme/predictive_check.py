@@ -98,10 +98,10 @@ def typical_values(design: Design, population: Population, readout: Any, runtime
     count = design.subject_count
     inputs = population.typical_inputs(count)
     if design.model.cluster:
-        inputs[:, -1] += cluster_shares(Batch(design, np.arange(count), runtime, with_tangents=False), inputs).argmax(
-            axis=1
-        )
-    return read_samples(design, inputs, readout, runtime, with_tangents=False)[:, 0]
+        inputs[:, -1] += cluster_shares(
+            Batch(design, np.arange(count), runtime, with_tangents=False), inputs, population.weights
+        ).argmax(axis=1)
+    return read_samples(design, inputs, readout, runtime, with_tangents=False, weights=population.weights)[:, 0]
 
 
 def _per_sample(design: Design, name: str, population: Population, runtime: Runtime) -> Any:

@@ -56,7 +56,7 @@ def require_values(design: Design) -> None:
 def require_typical_fit(design: Design, population: Population, runtime: Runtime) -> None:
     """A quick trial of each subject with its latents at 0."""
     batch = Batch(design, np.arange(design.subject_count), runtime, with_tangents=False)
-    solution = _typical(batch, population)
+    solution = population.solve_typical(batch)
     if len(failed := np.flatnonzero(~np.isfinite(solution.total(readouts.likelihood)[:, 0]))):
         explain_failure(design, population, int(failed[0]), runtime)
 
@@ -72,7 +72,7 @@ def require_solved(solution: Solution) -> None:
 
 
 def explain_failure(design: Design, population: Population, subject: int, runtime: Runtime) -> NoReturn:
-    solution = _typical(Batch(design, np.array([subject]), runtime, with_tangents=False), population)
+    solution = population.solve_typical(Batch(design, np.array([subject]), runtime, with_tangents=False))
     require_solved(solution)
     seen, places = design.observations, solution.batch.sample_places()[1]
     prediction, variance, _, mean = solution.read(readouts.moments).T
@@ -107,7 +107,3 @@ def split_outputs(model: Definition, outputs: list[str]) -> tuple[tuple[str, ...
         raise ModelError(f"The model has no variable `{unknown[0][:80]}`.{hint} Columns go in `keep`.")
     copied = {covariate.name for covariate in model.covariates} - set(model.numeric_covariates)
     return tuple(name for name in dict.fromkeys(outputs) if name not in copied), [n for n in outputs if n in copied]
-
-
-def _typical(batch: Batch, population: Population) -> Solution:
-    return Solution(batch, population.typical_inputs(len(batch.subjects)))

@@ -118,9 +118,10 @@ class Simulation:
 
     def _decode(self, batch: Batch, span: range, shard: int, inputs: Floats) -> Block:
         model, inputs = self.design.model, np.ascontiguousarray(inputs.reshape(-1, inputs.shape[-1]))
-        drawn = 1 + (inputs[:, -1:] > cluster_shares(batch, inputs).cumsum(axis=1)[:, :-1]).sum(axis=1)
+        weights = self.populations[0].weights
+        drawn = 1 + (inputs[:, -1:] > cluster_shares(batch, inputs, weights).cumsum(axis=1)[:, :-1]).sum(axis=1)
         inputs[:, -1] = (self.fixed or {}).get(model.cluster.name, drawn) if model.cluster else drawn
-        solution = Solution(batch, inputs)
+        solution = Solution(batch, inputs, weights=weights)
         require_solved(solution)
         rng = np.random.default_rng([self.seed, NOISE_STREAM, span.start, shard])
         values, outputs = draw_samples(solution, self.outputs, rng)

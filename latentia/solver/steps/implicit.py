@@ -6,6 +6,7 @@ import casadi as ca
 
 from latentia.solver.kernels import Kernel, stack
 from latentia.solver.lanes import Floats, call, copy_rows, inner
+from latentia.solver.networks import WEIGHTS
 from latentia.solver.program import Program
 from latentia.solver.steps.base import Step
 from latentia.solver.system import System
@@ -34,7 +35,7 @@ COUPLINGS = (
 
 def build(system: System) -> Step:
     states, position, stride = system.states.value, system.position, ca.SX.sym("stride")
-    constants = stack([system.clock.value, system.dynamics.middle, system.coefficients.value])
+    constants = stack([system.clock.value, system.dynamics.middle, system.coefficients.value, WEIGHTS])
     slope = ca.Function("slope", [states, position, constants], [system.slope])
     solve = _factorise(ca.SX.eye(states.numel()) - GAMMA * stride * _jacobian(system.slope, states))
     drift = stride**2 * _jacobian(system.slope, position)

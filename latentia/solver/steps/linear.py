@@ -10,6 +10,7 @@ import numpy as np
 
 from latentia.solver.kernels import Dual, Kernel, closure, dependence, pull, push, settle, stack
 from latentia.solver.lanes import LANES, Floats, call, clear_rows, copy_rows, inner, load, store, where_at_most
+from latentia.solver.networks import reads_weights
 from latentia.solver.program import Program
 from latentia.solver.steps.base import Step
 from latentia.solver.system import System
@@ -29,6 +30,7 @@ def applies(system: System) -> bool:
         dynamics.states.numel() <= MAX_STATES
         and not dynamics.branches_on_states
         and not ca.depends_on(dynamics.rates, dynamics.time)
+        and not reads_weights(dynamics.rates)
         and ca.is_linear(dynamics.rates, dynamics.states)
     )
 
