@@ -1,15 +1,18 @@
 """The variational bound of all subjects, each at its best posterior.
 
-The draws are fixed, so the bound is a smooth function of the parameters, and the optimiser and the standard errors of
-the other methods serve it. At the best posteriors their own movement adds nothing to the gradient.
+The draws are fixed, so the bound is a smooth function of the parameters, and the standard errors of the other methods
+serve it. At the best posteriors their own movement adds nothing to the gradient.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from latentia.inference.marginal import average, mix
+from latentia.inference.objective import Iterate
+from latentia.inference.optimiser import Optimum, _made_definite, _newton_step, _secant_update
 from latentia.inference.parameters import Population, Position, Space
 from latentia.inference.posteriors import Climb, Posteriors
 from latentia.inference.shards import in_parallel
@@ -17,7 +20,11 @@ from latentia.solver.lanes import Floats, Ints
 
 TOLERANCE, MOST_STEPS = 1e-8, 100
 HESSIAN_STEP = 0.03  # of what one subject could tell apart
-HESSIAN_SUBJECTS = 3000
+HESSIAN_SUBJECTS = 2000
+# Gains are in units of the objective, twice the loss.
+LEVEL_GAIN, ROUGH_GAIN = 1e-3, 0.05
+ROUGH_NOISE = 0.5  # of the loss, as draws cross a kink or begin to fail
+MOST_NEWTON_STEPS, MOST_HALVINGS = 60, 8
 
 
 class Bound:
@@ -37,7 +44,7 @@ class Bound:
         def settle(shard: tuple[Ints, Ints]) -> tuple[Any, ...]:
             found = climb.settle(population, shard[0], start[shard[1]])
             draws = found.draws
-            scores = draws.scores(position, draws.kept_shares * draws.tilt) if position else found.losses
+            scores = draws.scores(position, draws.kept_shares) if position else found.losses
             return found.posteriors, found.moments, found.losses, scores, found.is_settled, found.is_at_kink
 
         shards = climb.shards(subjects)
@@ -66,9 +73,6 @@ class BoundEvaluation(Bound):
     def moved(self, position: Position, shift: Floats) -> "BoundEvaluation":
         return BoundEvaluation(self.climb, self.space, position, self.posteriors)
 
-    def searched(self) -> "BoundEvaluation":
-        return self
-
     def nearby_gradients(self, positions: list[Position], shifts: Floats) -> Floats:
         return self.subject_scores.sum(axis=0) + shifts @ self._hessian
 
@@ -90,6 +94,34 @@ class BoundEvaluation(Bound):
             change = counts[:, None] * (ahead.subject_scores - behind.subject_scores)
             rows.append(change.sum(axis=0) / (2 * shift.sum()))
         return np.array(rows).reshape(len(coordinates), len(coordinates))
+
+
+def level_off(current: Iterate, hessian: Floats, on_step: Callable[[Iterate], None]) -> Optimum:
+    """Quasi-Newton steps from near the optimum, until the bound's own Hessian promises no more. `hessian` is a guess.
+
+    The gradient alone decides. Where a model has kinks the loss of fixed draws is rough, though the true bound is not.
+    """
+    if not len(current.coordinates):
+        return Optimum(current, converged=True)
+    curvature, is_exact, is_rough = _made_definite(hessian), False, False
+    for _ in range(MOST_NEWTON_STEPS):
+        is_rough = is_rough or current.evaluation.has_kinks
+        step = _newton_step(current, curvature)
+        if -current.gradient @ step < (ROUGH_GAIN if is_rough else LEVEL_GAIN):
+            if is_exact:
+                return Optimum(current, bool(current.evaluation.is_settled.all()), is_rough)
+            curvature, is_exact = _made_definite(current.outer_product if is_rough else current.hessian), True
+            continue
+        ceiling = current.loss + (ROUGH_NOISE if is_rough else LEVEL_GAIN)
+        trials = (current.moved(step / 2**halvings) for halvings in range(MOST_HALVINGS))
+        if not (trial := next((t for t in trials if t.loss < ceiling and np.isfinite(t.gradient).all()), None)):
+            break
+        curvature = _secant_update(
+            curvature, trial.coordinates - current.coordinates, trial.gradient - current.gradient
+        )
+        current, is_exact = trial, False
+        on_step(current)
+    return Optimum(current, converged=False, is_rough=is_rough)
 
 
 def subject_scales(scores: Floats, units: Floats) -> Floats:

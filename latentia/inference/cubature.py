@@ -9,7 +9,7 @@ from scipy.special import roots_genlaguerre
 from latentia.solver.lanes import Floats, Ints
 
 FINE_SPHERES = 3
-FINE_AXES = 8  # on each sphere, at least
+FINE_AXES = 6  # on each sphere, at least
 TURNS = 64  # coarse rules in a stock, whose errors cancel over many runs
 
 

@@ -27,7 +27,9 @@ from latentia.solver.lanes import Floats, Ints
 
 MOST_RESHAPING = 2.0  # of the precision in one step, against itself
 MOST_TRAVEL = 1.0  # of the mean in one step, in prior standard deviations
-LEAST_PACE, MOST_PACE = 0.05, 1.5
+MOST_PACE = 1.5
+# At a kink the gradient never vanishes. The pace falls in its place, and with it what a step can gain.
+KINK_PACE, KINK_GAIN = 0.05, 1e-4
 SOLVER_NOISE = 1e-5
 FRESH_SPREAD = 0.1  # against the prior's
 # Shards are cut for this many threads whatever there are, since torch's sums depend on the shape of a tensor.
@@ -104,18 +106,18 @@ class Draws(_OfRuns):
     def kept_shares(self) -> Floats:
         return self.shares / self.shares.sum(axis=1, keepdims=True)
 
-    @property
-    def tilt(self) -> Floats:
-        """Factors on the shares that carry an average to where the mean's next step would take it, to first order."""
-        reach = np.maximum(np.linalg.norm(self.residual, axis=1, keepdims=True), 1.0)
-        return 1 - (self.points @ (self.slope / reach**2)[..., None])[..., 0]
-
     def scores(self, position: Position, weights: Floats, *, summed: bool = False) -> Floats:
-        """The gradient of minus the log joint density, added up over each run's draws with these weights."""
+        """The gradient of minus the log joint density, added up over each run's draws with these weights.
+
+        It is carried, to first order, to where the posterior's next step would take it.
+        """
+        trust = 1 / np.maximum((self.residual**2).sum(axis=1), 1.0)[:, None]
+        weights = weights * (1 - trust * (self.points @ self.slope[..., None])[..., 0])
         of_inputs, moment = (weights[:, None] @ self.pulled)[:, 0], (self.latents.mT * weights[:, None]) @ self.latents
         # `chain_scores` takes the weights of a row to add up to 1.
         covariance = position.population.covariance
-        moment -= weights.sum(axis=1)[:, None, None] * covariance
+        narrowing = trust[..., None] * self.factor @ self.excess @ self.factor.mT
+        moment -= weights.sum(axis=1)[:, None, None] * (covariance + narrowing)
         if summed:
             of_inputs, moment = of_inputs.sum(axis=0, keepdims=True), moment.sum(axis=0, keepdims=True)
         still = np.zeros((len(moment), len(covariance), len(position.coordinates)))
@@ -170,9 +172,8 @@ class Climb:
             best[lost], losses[lost] = self._try(population, runs[lost], Posteriors.fresh(population, len(lost)))
         pace, residual = np.ones(len(runs)), best.residual
         for number in range(self.most_steps + 1):
-            # At a kink the gradient never vanishes, and the pace falls in its place.
             gain = (residual**2).sum(axis=1)
-            is_open = gain * np.minimum(pace / LEAST_PACE, 1) > self.tolerance
+            is_open = (gain > self.tolerance) & ((pace > KINK_PACE) | (pace * gain > KINK_GAIN))
             if number == self.most_steps or not len(rows := np.flatnonzero(is_open)):
                 break
             trial, found = self._try(population, runs[rows], best[rows].stepped(population, pace[rows]))
@@ -183,7 +184,8 @@ class Climb:
             kept = rows[is_kept]
             best[kept], losses[kept], residual[kept] = trial[is_kept], found[is_kept], after[is_kept]
         last = best.stepped(population, np.minimum(pace, 1))
-        return Settled(best, losses, last, ~is_open, gain > self.tolerance)
+        is_level = gain <= self.tolerance
+        return Settled(best, losses - is_level * gain / 2, last, ~is_open, ~is_level)
 
     def _try(self, population: Population, runs: Ints, posteriors: Posteriors) -> tuple[Draws, Floats]:
         self.runtime.raise_if_cancelled()
@@ -192,9 +194,10 @@ class Climb:
         shape, each = points.shape[:2], np.repeat(runs, points.shape[1])
         batch = Batch(self.design, each // count, self.runtime, with_tangents=False)
         solution = population.solve(batch, latents.reshape(len(each), -1), each % count + 1.0, records=True)
-        loss = (solution.total(readouts.likelihood)[:, 0] + cluster_loss(batch, solution.inputs)).reshape(shape)
+        given = batch, solution.inputs, solution.weights
+        loss = (solution.total(readouts.likelihood)[:, 0] + cluster_loss(*given)).reshape(shape)
         pulled = solution.pull_back(readouts.likelihood, np.ones((1, len(each), 1)))[0]
-        pulled = (pulled + cluster_slopes(batch, solution.inputs)).reshape(*shape, -1)
+        pulled = (pulled + cluster_slopes(*given)).reshape(*shape, -1)
         has_failed = ~np.isfinite(loss + pulled.sum(axis=2))
         loss[has_failed], pulled[has_failed] = 0, 0
         shares = np.where(has_failed, 0, self.rule.shares)

@@ -18,10 +18,11 @@ from latentia.inference.parameters import Population, Space, Values, covariance_
 from latentia.inference.uncertainty import estimate_uncertainty
 from latentia.language.model import Definition
 from latentia.runtime import Runtime
-from latentia.solver.design import Design
+from latentia.solver.design import Design, bind
 from latentia.solver.lanes import Floats
 
 REFINING = ("importance", "variational")  # these start from the default method
+MANY_SUBJECTS = 2000
 HOPELESS_LOSS = 1e3  # for each sample
 WORTH_SWITCHING = 0.005
 MOST_ANCHORS = 20
@@ -63,22 +64,12 @@ class Estimation:
     def best(self, start: Values, *, is_guess: bool = False) -> Optimum:
         """`is_guess` says that the start values come only from the data's scale."""
         with np.errstate(all="ignore"):
-            best = self._from(start, is_guess)
-            if not len(best.iterate.coordinates):
-                return best
-            for second_start in (self._afresh, self._unflipped, self._released):
-                with suppress(InputError, FitError):
-                    if (values := second_start(start, best)) is None:
-                        continue
-                    other = self._from(values)
-                    gain = best.iterate.loss - other.iterate.loss
-                    if gain > WORTH_SWITCHING or (other.converged and not best.converged and gain > -WORTH_SWITCHING):
-                        best = other
             if self.method == "variational":
                 from latentia.families.nlme.variational import maximise_bound
 
-                return maximise_bound(best.iterate, self.spec, self.seed, self.runtime, self._report)
-            return self._sample(best) if self.method == "importance" else best
+                return maximise_bound(self._near(start, is_guess), self.spec, self.seed, self.runtime, self._report)
+            best = self._approximate(start, is_guess)
+            return self._sample(best) if self.method == "importance" and len(best.iterate.coordinates) else best
 
     def iterate_at(self, space: Space, coordinates: np.ndarray) -> Iterate:
         position = space.at(coordinates)
@@ -91,6 +82,34 @@ class Estimation:
         self.runtime.report(
             stage="fitting", iteration=next(self._steps), objective=float(2 * iterate.loss - self._constant)
         )
+
+    def _approximate(self, start: Values, is_guess: bool) -> Optimum:
+        best = self._from(start, is_guess)
+        if not len(best.iterate.coordinates):
+            return best
+        for second_start in (self._afresh, self._unflipped, self._released):
+            with suppress(InputError, FitError):
+                if (values := second_start(start, best)) is None:
+                    continue
+                other = self._from(values)
+                gain = best.iterate.loss - other.iterate.loss
+                if gain > WORTH_SWITCHING or (other.converged and not best.converged and gain > -WORTH_SWITCHING):
+                    best = other
+        return best
+
+    def _near(self, start: Values, is_guess: bool) -> Iterate:
+        """At the default method's optimum, which among many subjects is that of a sample, if the sample settles it."""
+        design, events = self.design, self.design.events
+        if design.subject_count > MANY_SUBJECTS:
+            chosen = np.random.default_rng(self.seed).choice(design.subject_count, MANY_SUBJECTS, replace=False)
+            with suppress(InputError, FitError):
+                sample = bind(design.model, events.table[np.isin(events.subject, chosen)])
+                estimation = Estimation(sample, self.method, self.spec, self.seed, self.runtime)
+                found = estimation._approximate(start, is_guess)
+                if found.converged and estimation._released(start, found) is None:
+                    space = Space(design.structure, design.model, found.iterate.position.values)
+                    return self.iterate_at(space, space.start)
+        return self._approximate(start, is_guess).iterate
 
     def _from(self, start: Values, is_guess: bool = False) -> Optimum:
         def first_at(values: Values) -> Iterate:

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from latentia.errors import FitError
-from latentia.families.nlme.estimation import approximation_for
+from latentia.families.nlme.estimation import MANY_SUBJECTS, approximation_for
 from latentia.families.nlme.individuals import evaluate
 from latentia.families.specs import NlmeSpec
-from latentia.inference.bound import MOST_STEPS, TOLERANCE, BoundEvaluation, subject_scales
+from latentia.inference.bound import MOST_STEPS, TOLERANCE, BoundEvaluation, level_off, subject_scales
 from latentia.inference.cubature import coarse_rule, fine_rule
 from latentia.inference.objective import Iterate, prior_of
-from latentia.inference.optimiser import Optimum, minimise
+from latentia.inference.optimiser import Optimum
 from latentia.inference.parameters import Position, Space
 from latentia.inference.posteriors import Climb, Draws, Posteriors
 from latentia.inference.shards import in_parallel
@@ -28,8 +28,6 @@ from latentia.solver.lanes import Floats
 BATCH_SIZE = 256
 STEPS = 500
 REFINING_STEPS, MOST_BATCHES = 40, 10  # from the optimum of another method
-# With more, each subject takes a few draws of its own, and their errors cancel.
-FINE_SUBJECTS = 2000
 LEARNING_RATE = 0.02
 STEPS_BETWEEN_VALIDATIONS = 10
 # A posterior that the population has left further behind than this is solved again before it gives a gradient.
@@ -58,7 +56,8 @@ def maximise_bound(
 ) -> Optimum:
     """From another method's optimum. Minibatches cover the distance; steps on all subjects then find the very top."""
     design, space, size = near.evaluation.marginal.design, near.space, len(near.position.population.factor)
-    is_large = design.subject_count > FINE_SUBJECTS
+    is_large = design.subject_count > MANY_SUBJECTS
+    # The errors of many subjects' draws cancel, so that each needs few.
     rule = coarse_rule(size, np.random.default_rng(seed)) if is_large else fine_rule(size)
     climb = Climb(design, rule, TOLERANCE, MOST_STEPS, runtime)
     units = subject_scales(near.scores, space.units(near.coordinates))
@@ -75,7 +74,7 @@ def maximise_bound(
     first = iterate_at(space.at(training.coordinates))
     if not (np.isfinite(first.loss) and np.isfinite(first.gradient).all()):
         raise FitError("The bound is not finite where training ended. Lower `learning_rate`, or use `importance`.")
-    return minimise(first, on_step, near.hessian)
+    return level_off(first, first.outer_product if is_large else near.hessian, on_step)
 
 
 def schedule_for(design: Design, spec: NlmeSpec, usual: dict[str, Any], steps: int = STEPS) -> Schedule:
@@ -172,5 +171,5 @@ class SolvedDraws(torch.autograd.Function):
     def backward(context: Any, cotangent: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
         if torch.is_grad_enabled():
             raise RuntimeError("The solver gives torch first derivatives only. Remove `create_graph`.")
-        weights = cotangent.numpy().T * context.draws.tilt
-        return torch.from_numpy(-context.draws.scores(context.position, weights, summed=True)[0]), None, None
+        gradient = -context.draws.scores(context.position, cotangent.numpy().T, summed=True)[0]
+        return torch.from_numpy(gradient), None, None
