@@ -9,8 +9,8 @@ from latentia.errors import DataError
 from latentia.language.filters import equals_text
 from latentia.language.model import Definition
 from latentia.solver.lanes import Floats, Ints
-from latentia.tables.columns import numbers, require_column
-from latentia.tables.events import Events
+from latentia.tables.columns import find_column, numbers, require_column
+from latentia.tables.events import Events, Flags
 from latentia.tables.rows import row_at
 
 
@@ -36,6 +36,8 @@ def read_covariates(model: Definition, events: Events) -> Covariates:
     on_row = np.empty((len(table), len(names)))
     for k, (name, values) in enumerate(zip(names, raw, strict=True)):
         on_row[:, k] = _fill(values, model.carry_rules.get(name), column[name], events)
+        if model.carry_rules.get(name) in (None, "locf") and name not in model.occasion_columns:
+            _refuse_hindsight(model, name, column[name], np.isnan(values), events)
     following = np.minimum(np.arange(len(table)) + 1, events.first_row[1:][events.subject] - 1)
     looks_ahead = [model.carry_rules.get(name) == "nocb" for name in names]
     linear = on_row[:, [names.index(name) for name in model.interpolated]]
@@ -98,3 +100,46 @@ def _fill(values: Floats, rule: str | None, column: str, events: Events) -> Floa
             column,
         )
     return values
+
+
+def _refuse_hindsight(model: Definition, name: str, column: str, missing: Flags, events: Events) -> None:
+    """Only a constant, such as a weight that is written on one row, holds before the time of its first value."""
+    vector = next(covariate.vector for covariate in model.covariates if covariate.name == name)
+    is_carried, starts = name in model.carry_rules, events.first_row[:-1]
+    remedy = f"or ask for later values to be carried backward with `nocb` on the `covariate` line of {vector or name}."
+    if vector and is_carried and model.start and model.start.at_zero and _drives_states(model, name):
+        is_late = (events.time > 0) & ~events.is_reset & (events.steady != 1)
+        if len(late := starts[is_late[starts]]):
+            message = f"the model starts at 0, before the subject's first value. Add a row at time 0, {remedy}"
+            raise DataError(message, row_at(events.table, late[0]), column)
+    if not missing[starts].any():
+        return
+    first = np.minimum.reduceat(np.where(missing, len(missing), np.arange(len(missing))), starts)[events.subject]
+    moment = np.cumsum(np.diff(events.time, prepend=0) != 0)
+    is_early = (moment < moment[first]) & _rows_that_read(model, name, events)
+    if not (is_carried or vector):
+        # A value with an event of its own was measured at that time.
+        kinds = find_column(events.table, "EVID")
+        is_early &= numbers(events.table, kinds)[first] == 2 if kinds else False
+    if is_early.any():
+        row = is_early.argmax()
+        raise DataError(
+            f"subject {events.ids[events.subject[row]]} has no {column} until time {events.time[first[row]]:g}, and "
+            f"the model needs it at {events.time[row]:g}. Give a value from the start, leave the subject out with "
+            f"`where`, {remedy}",
+            row_at(events.table, row),
+            column,
+        )
+
+
+def _drives_states(model: Definition, name: str) -> bool:
+    return name in model.reads(equation.expression for equation in (*model.derivatives, *model.initials))
+
+
+def _rows_that_read(model: Definition, name: str, events: Events) -> Flags:
+    if _drives_states(model, name) or (model.cluster and name in model.reads(model.cluster.draw.expressions)):
+        return np.ones(len(events.time), bool)
+    if name not in model.reads(expression for rule in model.dose_rules for _, expression in rule.settings):
+        return events.is_sample
+    is_observed = name in model.reads(part for response in model.responses for part in response.draw.expressions)
+    return events.is_dose | (events.is_sample & is_observed)

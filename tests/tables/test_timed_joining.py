@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -103,3 +105,9 @@ def test_a_subject_with_no_scan_is_kept_or_dropped_whole(keep_unmatched, rows):
 def test_what_is_unclear_is_refused(left, right, words):
     with pytest.raises(DataError, match=f"(?i){words}"):
         joined(left, right)
+
+
+def test_an_embedding_that_pools_later_scans_is_refused():
+    right = replace(side("right", "ID,TIME,x a,0,1", "ID"), times={"TIME": pd.Series([5.0])})
+    with pytest.raises(DataError, match="pool_by"):
+        join_at(side("left", "ID,TIME a,0 a,9", "ID"), right, "TIME")
