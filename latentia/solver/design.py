@@ -29,6 +29,7 @@ class Design:
     observations: Observations
     timeline: Timeline
     occasion_counts: Ints
+    tolerance: float = 1e-6  # on the relative error of each step
 
     @property
     def subject_count(self) -> int:

@@ -91,6 +91,7 @@ class Journey:
             status=self.status,
             plan=plan,
             replays=replays,
+            tolerance=self.batch.design.tolerance,
             lanes=np.zeros(LANES, LANE),
             events=np.empty((LANES, self.batch.event_capacity), EVENT),
             work=workspace(program.cotangents + cotangents * (program.position + program.weights), self.weights),

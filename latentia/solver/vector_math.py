@@ -32,11 +32,16 @@ def _power_of_two(body: Body, whole: str) -> str:
     return body.from_bits(body.integer("shl", body.bits(body.add(whole, SHIFTER + 1023)), 52))
 
 
+def _in_doublings(body: Body, x: str) -> tuple[str, str]:
+    """x = whole * log(2) + rest"""
+    whole = body.intrinsic("rint", body.multiply(x, 1 / math.log(2)))
+    return whole, body.intrinsic("fmuladd", whole, -LN2_LOW, body.intrinsic("fmuladd", whole, -LN2_HIGH, x))
+
+
 def exp(body: Body, x: str) -> str:
     # Ordered comparisons are false for NaN, so the clamps let it through.
     x = body.select(body.test("ogt", x, 710.0), 710.0, body.select(body.test("olt", x, -746.0), -746.0, x))
-    whole = body.intrinsic("rint", body.multiply(x, 1 / math.log(2)))
-    rest = body.intrinsic("fmuladd", whole, -LN2_LOW, body.intrinsic("fmuladd", whole, -LN2_HIGH, x))
+    whole, rest = _in_doublings(body, x)
     # Two factors reach the subnormal numbers and infinity.
     half = body.intrinsic("floor", body.multiply(whole, 0.5))
     scaled = body.multiply(body.add(_small_expm1(body, rest), 1.0), _power_of_two(body, half))
@@ -67,7 +72,9 @@ def log1p(body: Body, x: str) -> str:
 
 def tanh(body: Body, x: str) -> str:
     down = body.multiply(body.intrinsic("fabs", x), -2.0)
-    less_one = body.select(body.test("ogt", down, -0.34), _small_expm1(body, down), body.subtract(exp(body, down), 1.0))
+    whole, rest = _in_doublings(body, body.select(body.test("olt", down, -80.0), -80.0, down))
+    power = _power_of_two(body, whole)
+    less_one = body.intrinsic("fmuladd", _small_expm1(body, rest), power, body.subtract(power, 1.0))
     return body.intrinsic("copysign", body.divide(less_one, body.add(less_one, 2.0)), x)
 
 

@@ -21,7 +21,6 @@ from latentia.solver.lanes import (
 from latentia.solver.program import Program, Status
 from latentia.solver.schedule import ADD, ADD_STATES, CLEAR, CONTEXT, SAMPLE, SUBTRACT, schedule
 
-TOLERANCE = 1e-6
 # A state is followed to the tolerance until it is this far below its own peak, or that far below the largest state.
 OWN_FLOOR, SHARED_FLOOR = 1e-3, 1e-9
 TANGENT_SLACK = 10.0
@@ -58,6 +57,7 @@ class Walk(NamedTuple):
     status: Ints  # of each track
     plan: Plan
     replays: bool
+    tolerance: float
     lanes: Any
     events: Any
     work: Floats
@@ -90,7 +90,7 @@ def walk(program: Program, job: Walk, order: Ints, tape: Floats, cursors: Ints) 
         rounds += 1
         steps.prepare(program, work)
         steps.finish(program, work)
-        _judge(program, work, job.replays or program.is_exact)
+        _judge(program, work, job.tolerance, job.replays or program.is_exact)
         for lane in range(LANES):
             if job.lanes[lane]["track"] >= 0 and _settle_step(program, job, lane):
                 _pass_events(program, job, lane)
@@ -190,7 +190,7 @@ def _larger(a: Any, b: Any) -> Any:
 
 
 @inner
-def _judge(program: Program, work: Floats, is_trusted: bool) -> None:
+def _judge(program: Program, work: Floats, tolerance: float, is_trusted: bool) -> None:
     """Measure the proposal's error, and adopt it in the lanes where that is at most 1. NaN is never adopted."""
     squares = 0.0 * load(work, program.proposal)
     if is_trusted:
@@ -210,7 +210,7 @@ def _judge(program: Program, work: Floats, is_trusted: bool) -> None:
                 scale = TANGENT_SLACK * (scale + magnitude(load(work, program.proposal + row)))
             share = load(work, program.error + row) / scale
             squares = squares + share * share
-        squares = squares * TOLERANCE**-2
+        squares = squares * (1 / (tolerance * tolerance))
         if_at_rest = where_at_most(load(work, program.position + 1), LEAVING_REST, 0.0 * squares, squares)
         squares = where_at_most(ever, 0.0, if_at_rest, squares)
         # The error to the power -3/16, near enough to the -1/5 of the theory, and far cheaper.
