@@ -45,16 +45,15 @@ class Bound:
             found = climb.settle(population, shard[0], start[shard[1]])
             draws = found.draws
             scores = draws.scores(position, draws.kept_shares) if position else found.losses
-            return found.posteriors, found.moments, found.losses, scores, found.is_settled, found.is_at_kink
+            return found.posteriors, found.losses, draws.shares.sum(axis=1), scores, found.is_settled, found.is_at_kink
 
         shards = climb.shards(subjects)
         places = np.split(np.arange(len(start.mean)), np.cumsum([len(runs) for runs in shards])[:-1])
-        posteriors, moments, *rest = zip(
-            *in_parallel(settle, list(zip(shards, places, strict=True)), climb.runtime), strict=True
-        )
-        run_losses, run_scores, is_settled, is_at_kink = map(np.concatenate, rest)
-        self.posteriors, self.moments = Posteriors.joined(posteriors), Posteriors.joined(moments)
-        self.losses, self.weights = mix(run_losses, len(subjects))
+        parts = in_parallel(settle, list(zip(shards, places, strict=True)), climb.runtime)
+        posteriors, *rest = zip(*parts, strict=True)
+        self.posteriors = Posteriors.joined(posteriors)
+        self.run_losses, self.masses, run_scores, is_settled, is_at_kink = map(np.concatenate, rest)
+        self.losses, self.weights = mix(self.run_losses, len(subjects))
         self.subject_scores = average(self.weights, run_scores)
         self.is_settled = (is_settled.reshape(self.weights.shape) | (self.weights < 1e-6)).all(axis=1)
         self.has_kinks = bool((is_at_kink & (self.weights.ravel() > 0.01)).any())
@@ -135,6 +134,7 @@ def _sample_by_leverage(scores: Floats) -> tuple[Ints, Floats]:
         return np.arange(len(scores)), np.ones(len(scores))
     scaled = scores / np.maximum(np.linalg.norm(scores, axis=0), np.finfo(float).tiny)
     leverage = ((scaled @ np.linalg.pinv(scaled.T @ scaled, hermitian=True)) * scaled).sum(axis=1)
-    chance = np.fmin(HESSIAN_SUBJECTS / 2 * (1 / len(scores) + leverage / leverage.sum()), 1.0)
+    rarity = ((scores != 0) / np.maximum(np.count_nonzero(scores, axis=0), 1)).max(axis=1) + 1 / len(scores)
+    chance = np.fmin(HESSIAN_SUBJECTS / 2 * (rarity / rarity.sum() + leverage / leverage.sum()), 1.0)
     subjects = np.flatnonzero(np.random.default_rng(0).random(len(scores)) < chance)
     return subjects, 1 / chance[subjects]

@@ -30,6 +30,8 @@ MOST_TRAVEL = 1.0  # of the mean in one step, in prior standard deviations
 MOST_PACE = 1.5
 # At a kink the gradient never vanishes. The pace falls in its place, and with it what a step can gain.
 KINK_PACE, KINK_GAIN = 0.05, 1e-4
+WHOLE_MASS = 0.999  # with less, a draw that begins to fail is a jump in the bound
+EDGE_RIDGE = 0.01
 SOLVER_NOISE = 1e-5
 FRESH_SPREAD = 0.1  # against the prior's
 # Shards are cut for this many threads whatever there are, since torch's sums depend on the shape of a tensor.
@@ -59,7 +61,7 @@ class Posteriors(_OfRuns):
     @classmethod
     def about_modes(cls, evaluation: Evaluation) -> Self:
         root = whitening(evaluation.of_runs("information"))
-        return cls(evaluation.of_runs("latents"), _cholesky(root.mT @ root))
+        return cls(evaluation.of_runs("latents"), cholesky(root.mT @ root))
 
     @classmethod
     def fresh(cls, population: Population, count: int) -> Self:
@@ -112,7 +114,10 @@ class Draws(_OfRuns):
         It is carried, to first order, to where the posterior's next step would take it.
         """
         trust = 1 / np.maximum((self.residual**2).sum(axis=1), 1.0)[:, None]
-        weights = weights * (1 - trust * (self.points @ self.slope[..., None])[..., 0])
+        tilt = 1 - trust * (self.points @ self.slope[..., None])[..., 0]
+        is_cut = ~self.shares.all(axis=1) & self.shares.any(axis=1)
+        tilt[is_cut] = self[is_cut]._tilt_at_edge(position.population)
+        weights = weights * tilt
         of_inputs, moment = (weights[:, None] @ self.pulled)[:, 0], (self.latents.mT * weights[:, None]) @ self.latents
         # `chain_scores` takes the weights of a row to add up to 1.
         covariance = position.population.covariance
@@ -123,6 +128,17 @@ class Draws(_OfRuns):
         still = np.zeros((len(moment), len(covariance), len(position.coordinates)))
         return chain_scores(position, of_inputs, np.zeros(moment.shape[:2]), moment + covariance, still)
 
+    def _tilt_at_edge(self, population: Population) -> Floats:
+        """The edge of a cut-off posterior moves with the parameters, which no gradient at a draw shows.
+
+        Weights under which the latents' gradient averages zero let the draws move too, and the edge with them.
+        """
+        shares = self.kept_shares[:, None]
+        slopes = (population.along_latents(self.pulled) + self.latents @ population.precision) @ self.factor
+        gaps = slopes - (mean := shares @ slopes)
+        root = whitening((gaps.mT * shares) @ gaps + EDGE_RIDGE * np.eye(len(population.factor)))
+        return np.nan_to_num(1 - gaps @ root.mT @ root @ mean.mT, nan=1.0)[..., 0]
+
     def stepped(self, population: Population, pace: Floats) -> Posteriors:
         pace = np.minimum(pace, MOST_RESHAPING / np.linalg.norm(self.excess, axis=(1, 2)))[:, None, None]
         # The square keeps the precision positive definite.
@@ -131,7 +147,7 @@ class Draws(_OfRuns):
         covariance = root.mT @ root
         step = -pace * self.factor @ (covariance @ self.slope[..., None])
         step /= np.maximum(np.sqrt(step.mT @ population.precision @ step) / MOST_TRAVEL, 1.0)
-        return Posteriors(self.mean + step[..., 0], self.factor @ _cholesky(covariance))
+        return Posteriors(self.mean + step[..., 0], self.factor @ cholesky(covariance))
 
 
 @dataclass(frozen=True)
@@ -141,15 +157,6 @@ class Settled:
     posteriors: Posteriors  # a last step on from the draws
     is_settled: Any
     is_at_kink: Any
-
-    @property
-    def moments(self) -> Posteriors:
-        """Of the posteriors as they are cut off."""
-        moments, rows = Posteriors.joined([self.posteriors]), ~self.draws.shares.all(axis=1)
-        shares, latents = self.draws[rows].kept_shares[:, None], self.draws.latents[rows]
-        gaps = latents - (mean := shares @ latents)
-        moments[rows] = Posteriors(mean[:, 0], _cholesky((gaps.mT * shares) @ gaps))
-        return moments
 
 
 @dataclass(frozen=True)
@@ -185,7 +192,8 @@ class Climb:
             best[kept], losses[kept], residual[kept] = trial[is_kept], found[is_kept], after[is_kept]
         last = best.stepped(population, np.minimum(pace, 1))
         is_level = gain <= self.tolerance
-        return Settled(best, losses - is_level * gain / 2, last, ~is_open, ~is_level)
+        is_at_kink = ~is_level | (best.shares.sum(axis=1) < WHOLE_MASS)
+        return Settled(best, losses - is_level * gain / 2, last, ~is_open, is_at_kink)
 
     def _try(self, population: Population, runs: Ints, posteriors: Posteriors) -> tuple[Draws, Floats]:
         self.runtime.raise_if_cancelled()
@@ -212,6 +220,6 @@ class Climb:
         return draws, np.nan_to_num(-draws.bound(population).numpy(), nan=np.inf, posinf=np.inf)
 
 
-def _cholesky(matrices: Floats) -> Floats:
+def cholesky(matrices: Floats) -> Floats:
     """NaN for one that is not positive definite."""
     return np.tril(matrices @ whitening(matrices).mT)

@@ -3,8 +3,10 @@
 import pytest
 import torch
 from scipy import stats
+from torch.distributions import MultivariateNormal, kl_divergence
 
 from latentia.inference.variational import (
+    CorrelatedPosterior,
     Posterior,
     effective_draws,
     evidence_bound,
@@ -48,3 +50,13 @@ def test_the_mode_is_the_best_from_any_start():
     assert float(posterior_mode(two_peaks, torch.tensor([[[-2.0]], [[2.0]]]), 60, lambda: None)) == pytest.approx(
         1, abs=1e-3
     )
+
+
+def test_a_correlated_posterior_agrees_with_torch():
+    mean, factor = torch.tensor([[0.5, -1.0]]), torch.tensor([[[0.8, 0.0], [-0.6, 0.3]]])
+    posterior, peer = CorrelatedPosterior.of(mean, factor), MultivariateNormal(mean, scale_tril=factor)
+    latents = posterior.draw(50_000, seeded(0))
+    torch.testing.assert_close(latents[:, 0].T.cov(), peer.covariance_matrix[0], atol=0.01, rtol=0)
+    torch.testing.assert_close(posterior.log_density(latents), peer.log_prob(latents))
+    prior = MultivariateNormal(torch.zeros(2), torch.eye(2))
+    torch.testing.assert_close(posterior.divergence().sum(-1), kl_divergence(peer, prior))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -80,8 +81,8 @@ def maximise_bound(
 def schedule_for(design: Design, spec: NlmeSpec, usual: dict[str, Any], steps: int = STEPS) -> Schedule:
     batch_size = spec.batch_size or usual.get("batch_size", BATCH_SIZE)
     epochs = math.ceil(steps / math.ceil(design.subject_count / batch_size))
-    fields = {"epochs": epochs, "batch_size": batch_size, "learning_rate": LEARNING_RATE, "anneal": True} | usual
-    return Schedule(**fields).overridden_by(spec, design.subject_count)
+    own = Schedule(epochs, batch_size, LEARNING_RATE, anneal=True)
+    return replace(own, **usual).overridden_by(spec, design.subject_count)
 
 
 class Training(nn.Module):
@@ -168,7 +169,7 @@ class SolvedDraws(torch.autograd.Function):
         return torch.from_numpy(draws.log_likelihood.T)
 
     @staticmethod
-    def backward(context: Any, cotangent: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, cotangent: Tensor) -> tuple[Tensor, None, None]:
         if torch.is_grad_enabled():
             raise RuntimeError("The solver gives torch first derivatives only. Remove `create_graph`.")
         gradient = -context.draws.scores(context.position, cotangent.numpy().T, summed=True)[0]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.stats import qmc
 
 from latentia.errors import DataError
 from latentia.families.nlme.individuals import Individuals
@@ -10,9 +11,9 @@ from latentia.families.nlme.likelihoods import subject_warnings
 from latentia.families.options import EncodeOptions
 from latentia.inference.bound import MOST_STEPS, Bound
 from latentia.inference.cubature import fine_rule
-from latentia.inference.marginal import Evaluation
+from latentia.inference.marginal import Evaluation, mix
 from latentia.inference.parameters import Population
-from latentia.inference.posteriors import Climb, Posteriors
+from latentia.inference.posteriors import WHOLE_MASS, Climb, Posteriors, cholesky
 from latentia.inference.shards import in_parallel, split
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
@@ -21,6 +22,7 @@ from latentia.tables.rows import row_at
 
 TOLERANCE = 1e-4
 MOST_REDRAWS = 200
+CUT_DRAWS, CUT_RUNS_AT_ONCE = 512, 256
 
 
 class Bounded(Bound):
@@ -31,6 +33,12 @@ class Bounded(Bound):
         design, runtime = self.marginal.design, self.marginal.runtime
         climb = Climb(design, fine_rule(len(population.factor)), TOLERANCE, MOST_STEPS, runtime)
         super().__init__(climb, population, Posteriors.about_modes(modes))
+        self.moments = Posteriors.joined([self.posteriors])
+        cut = np.flatnonzero((self.masses < WHOLE_MASS) & (self.weights.ravel() > 0))
+        with np.errstate(all="ignore"):
+            for first in range(0, len(cut), CUT_RUNS_AT_ONCE):
+                self._measure_cut(cut[first : first + CUT_RUNS_AT_ONCE])
+            self.losses, self.weights = mix(self.run_losses, design.subject_count)
         self._require(np.flatnonzero(~np.isfinite(self.losses)))
 
     def of_runs(self, field: str) -> Floats:
@@ -49,6 +57,17 @@ class Bounded(Bound):
                 break
         self._require(subjects[rows])
         return clusters, latents
+
+    def _measure_cut(self, runs: Ints) -> None:
+        """The rule's few draws tell only roughly what is left of a posterior that is cut off."""
+        own, size = self.posteriors[runs], len(self.population.factor)
+        latents = own.mean[:, None] + qmc.MultivariateNormalQMC(np.zeros(size), rng=0).random(CUT_DRAWS) @ own.factor.mT
+        subjects, clusters = np.divmod(np.repeat(runs, CUT_DRAWS), self.weights.shape[1])
+        is_kept = self._can_solve(subjects, clusters, latents.reshape(-1, size)).reshape(len(runs), 1, CUT_DRAWS)
+        shares = is_kept / is_kept.sum(axis=2, keepdims=True)
+        gaps = latents - (mean := shares @ latents)
+        self.moments[runs] = Posteriors(mean[:, 0], cholesky((gaps.mT * shares) @ gaps))
+        self.run_losses[runs] += np.log(self.masses[runs] / is_kept.mean(axis=(1, 2)))
 
     def _can_solve(self, subjects: Ints, clusters: Ints, latents: Floats) -> Any:
         design, runtime = self.marginal.design, self.marginal.runtime
