@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
 
-from latentia.families.specs import Spec
+from latentia.families.specs import NlmeSpec, Spec
 from latentia.families.specs.network import NetworkSpec
 from latentia.runtime import Runtime
 from latentia.store.jobs import Claim
+from latentia.store.models import IMPORTING
 from latentia.store.problems import SetupError
 
 BEST = "best"
@@ -38,15 +40,22 @@ def threads_for(claim: Claim, cores: int, jobs_here: int) -> int:
 @contextmanager
 def placed(runtime: Runtime, spec: Spec) -> Iterator[Runtime]:
     """The runtime for a fit of this spec."""
-    if not isinstance(spec, NetworkSpec):
-        runtime = on_cpu(runtime)
-    elif runtime.device == BEST:
-        runtime = replace(runtime, device="cuda" if count_gpus() else "cpu")
+    if spec.family == "nlme" and not spec.encoder:
+        yield on_cpu(runtime)
+        return
+    with for_torch(runtime if isinstance(spec, NetworkSpec | NlmeSpec) else on_cpu(runtime)) as own:
+        yield own
+
+
+@contextmanager
+def for_torch(runtime: Runtime) -> Iterator[Runtime]:
+    # The worker's warm-up may be importing torch at this very moment.
+    with IMPORTING:
+        import_module("torch")
     try:
-        yield runtime
+        yield replace(runtime, device="cuda" if count_gpus() else "cpu") if runtime.device == BEST else runtime
     finally:
-        if spec.family != "nlme":
-            release_torch()
+        release_torch()
 
 
 def release_torch() -> None:

@@ -1,4 +1,4 @@
-"""The verbs that run as a job and leave a `report` on it."""
+"""The verbs that run as a job and leave a `report`, or a model that holds one."""
 
 from typing import Annotated
 
@@ -9,12 +9,14 @@ from app.access import guarded_router
 from app.routes.jobs import STARTS_A_JOB, Prefer, start_job
 from app.service import CurrentService
 from latentia.store.jobs import Order
-from worker.kinds import assess, bootstrap
+from worker.kinds import assess, bootstrap, encoder
 
 router = guarded_router("verbs")
 
 HELD_OUT = examples.example({"dataset": examples.PEOPLE, "where": examples.HELD_OUT_PEOPLE, "seed": 1})
 RESAMPLES = examples.example({"samples": 20, "seed": 1})
+SEEDED = examples.example({"seed": 1})
+NO_BODY = encoder.EncoderRequest.model_validate({})
 
 
 @router.post("/models/{id}/assess", **STARTS_A_JOB)
@@ -43,3 +45,14 @@ async def bootstrap_model(
 ) -> Response:
     """Refit a population model to resamples of its subjects, on all the workers."""
     return await start_job(service, lambda: bootstrap.prepare(service.engine, id, request), prefer)
+
+
+@router.post("/models/{id}/encoder", **STARTS_A_JOB)
+async def train_encoder(
+    id: Annotated[str, Path(openapi_examples=examples.example(examples.FITTED))],
+    service: CurrentService,
+    request: Annotated[encoder.EncoderRequest, Body(openapi_examples=SEEDED)] = NO_BODY,
+    prefer: Prefer = None,
+) -> Response:
+    """Make a copy of a population model that can `encode` by `amortized`, for subjects like the data's."""
+    return await start_job(service, lambda: encoder.prepare(service.engine, id, request), prefer)

@@ -7,8 +7,12 @@ import torch
 from pydantic import TypeAdapter
 
 from latentia.families import family
+from latentia.families.nlme.encoder.layout import Examples
+from latentia.families.nlme.encoder.network import SetNetwork, train_network
 from latentia.families.options import EncodeOptions, SimulateOptions
 from latentia.families.specs import Spec
+from latentia.networks.devices import seeded
+from latentia.networks.weights import load_weights
 from latentia.runtime import Runtime
 from latentia.tables.pictures import encode_pictures
 
@@ -66,3 +70,27 @@ def test_a_model_trained_on_the_gpu_serves_on_the_cpu(name):
     assert np.isfinite(encoded.table[encoded.facts["embedding"]]).all(axis=None)
     assert len(stored.run("simulate", data.head(20), SimulateOptions(seed=1), Runtime()).table) == 20
     assert torch.cuda.max_memory_allocated() == idle
+
+
+def test_an_encoder_trained_on_the_gpu_finds_the_modes_on_the_cpu():
+    """A linear-Gaussian model, whose modes are a ridge regression."""
+    rng = np.random.default_rng(0)
+    is_real = np.arange(6) < rng.integers(0, 7, (8000, 1))
+    slopes = rng.standard_normal((8000, 6, 2)) * is_real[..., None]
+    values = slopes @ rng.standard_normal((8000, 2, 1)) + rng.standard_normal((8000, 6, 1))
+    precision = slopes.mT @ slopes + np.eye(2)
+    modes, metrics = np.linalg.solve(precision, slopes.mT @ values), np.linalg.cholesky(precision).mT
+    features = np.dstack([slopes, values])[is_real].astype(np.float32)
+    examples = Examples(features, is_real.sum(axis=1), modes.mT, metrics[:, None])
+
+    torch.cuda.reset_peak_memory_stats()
+    idle = torch.cuda.max_memory_allocated()
+    weights, again = (train_network(examples, 4, 1, Runtime(device="cuda")) for _ in range(2))
+    assert torch.cuda.max_memory_allocated() > idle
+    for key, array in weights.items():
+        np.testing.assert_array_equal(array, again[key], key)
+
+    network = SetNetwork(3, 1, 2, seeded(0))
+    load_weights(network, weights)
+    guesses = network(torch.tensor(features), torch.tensor(is_real))[0].numpy()
+    assert np.median(np.linalg.norm(metrics @ (guesses.mT - modes), axis=1)) < 0.15

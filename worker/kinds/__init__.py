@@ -9,6 +9,7 @@ KINDS = {
     "fit": "worker.kinds.fit:run",
     "verb": "worker.kinds.verb:run",
     "assess": "worker.kinds.assess:run",
+    "encoder": "worker.kinds.encoder:run",
     "search": "worker.kinds.search:run",
     "trial": "worker.kinds.search:run_trial",
     "bootstrap": "worker.kinds.bootstrap:run",

@@ -1,6 +1,5 @@
 """One solve at a guess gives a Newton step, whose length says how far off the guess was, and the posterior's spread."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import casadi as ca
@@ -47,8 +46,7 @@ class Slopes(NamedTuple):
         return cls(loss, information, root, -np.einsum("rij,ri->rj", root, whitened), np.sqrt(squared))
 
 
-@dataclass(frozen=True)
-class Checked:
+class Checked(NamedTuple):
     """Each subject, in its most probable cluster."""
 
     guess: Floats
@@ -57,7 +55,6 @@ class Checked:
     weights: Floats  # [subjects, clusters]
     misfit: Floats  # about standard normal, for a subject that the model describes
     is_settled: Any
-    is_familiar: Any
 
 
 def runs_of(design: Design, subjects: Ints, runtime: Runtime) -> tuple[Batch, Floats]:
@@ -68,28 +65,22 @@ def runs_of(design: Design, subjects: Ints, runtime: Runtime) -> tuple[Batch, Fl
 
 
 def check(
-    batch: Batch,
-    clusters: Floats,
-    population: Population,
-    guesses: Floats,
-    is_familiar: Any,
-    longest_step: float,
-    *,
-    by_hessian: bool,
+    batch: Batch, clusters: Floats, population: Population, guesses: Floats, longest_step: float, *, by_hessian: bool
 ) -> Checked:
     """Steps from the guesses [runs, latents] until a step is short enough to be taken on trust."""
     count, size = batch.design.model.cluster_count, guesses.shape[1]
     subjects, latents, runs = len(guesses) // count, guesses.copy(), batch.everyone
     loss, length, misfit = np.full((3, len(guesses)), np.nan)
-    root = np.empty((len(guesses), size, size))
-    prior_loss = cluster_loss(batch, population.inputs(guesses, clusters))
+    root, last = np.empty((len(guesses), size, size)), np.zeros(guesses.shape)
+    prior_loss = cluster_loss(batch, population.inputs(guesses, clusters), population.weights)
     for _ in range(MOST_STEPS):
         solution = population.solve(batch, latents, clusters, runs)
         slopes = Slopes.at(solution, population, latents, runs)
         loss[runs], length[runs], root[runs] = slopes.loss, slopes.length, slopes.root
         squares, counted = solution.total(_residual_sums)[runs].T
         misfit[runs] = _misfit(squares + _squared_distances(latents[runs], population) - slopes.length**2, counted)
-        latents[runs] += slopes.step
+        last[runs] = _damped(slopes.step, last[runs], population)
+        latents[runs] += last[runs]
         best = np.repeat((loss + prior_loss).reshape(subjects, count).min(axis=1), count)
         matters = ~(loss + prior_loss - length**2 / 2 > best + HOPELESS)
         is_near = _squared_distances(latents - guesses, population) < FURTHEST**2
@@ -104,7 +95,13 @@ def check(
     is_settled = (~matters | (is_near & (length <= longest_step))).reshape(subjects, count).all(axis=1)
     is_settled &= np.diff(np.sort(weights, axis=1), axis=1, prepend=0)[:, -1] > CLOSE_CALL
     own = np.arange(subjects) * count + weights.argmax(axis=1)
-    return Checked(guesses[own], latents[own], root[own], weights, misfit[own], is_settled, is_familiar)
+    return Checked(guesses[own], latents[own], root[own], weights, misfit[own], is_settled)
+
+
+def _damped(step: Floats, last: Floats, population: Population) -> Floats:
+    """The information can understate the curvature. A step that turns back on the last is cut as a secant would."""
+    pull = last @ population.precision
+    return step / (1 + np.fmax(-_dots(step, pull) / _dots(last, pull), 0))[:, None]
 
 
 def _dots(a: Floats, b: Floats) -> Floats:

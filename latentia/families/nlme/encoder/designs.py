@@ -19,7 +19,8 @@ LEAST_KEPT = 0.1
 def chosen(design: Design, subjects: Ints) -> Design:
     """With the design's own latents and likelihood, whichever occasions and censoring these subjects have."""
     made = lay_out(design.model, *_gather(design, subjects), design.structure.occasions)
-    return replace(made, structure=replace(made.structure, censored=design.structure.censored))
+    structure = replace(made.structure, censored=design.structure.censored)
+    return replace(made, structure=structure, tolerance=design.tolerance)
 
 
 def varied(design: Design, subjects: Ints, rng: np.random.Generator) -> Design:

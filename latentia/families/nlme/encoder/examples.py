@@ -23,6 +23,7 @@ from latentia.solver.batch import Batch
 from latentia.solver.design import Design
 from latentia.solver.lanes import Floats, Ints
 
+ROUGH_TOLERANCE = 1e-5
 UNLIKELY_WEIGHT = 0.1  # of the error in a cluster that the subject is surely not in
 
 
@@ -38,7 +39,7 @@ def simulate(
     design = varied(design, subjects, rng)
     batch, seen = Batch(design, np.arange(len(subjects)), runtime, with_tangents=False), design.observations
     latents = spread * rng.standard_normal((len(subjects), len(population.factor))) @ population.factor.T
-    shares = cluster_shares(batch, population.typical_inputs(len(subjects)))
+    shares = cluster_shares(batch, population.typical_inputs(len(subjects)), population.weights)
     clusters = 1.0 + (rng.random((len(subjects), 1)) > shares.cumsum(axis=1)[:, :-1]).sum(axis=1)
     drawn = draw_samples(population.solve(batch, latents, clusters), (), rng)[0]
 
@@ -57,13 +58,14 @@ def simulate(
 
 def examples_of(simulated: Simulated, population: Population, scales: Scales, runtime: Runtime) -> Examples:
     """A search from the true latents finds the modes in a few steps."""
-    design, count = simulated.design, simulated.design.model.cluster_count
+    design, count = replace(simulated.design, tolerance=ROUGH_TOLERANCE), simulated.design.model.cluster_count
 
     def solve(subjects: Ints) -> tuple[Floats, Floats]:
         batch, clusters = runs_of(design, subjects, runtime)
         modes = find_modes(batch, population, clusters, simulated.latents[batch.subjects]).latents
         slopes = Slopes.at(population.solve(batch, modes, clusters), population, modes)
-        weights = mix(slopes.loss + cluster_loss(batch, population.inputs(modes, clusters)), len(subjects))[1]
+        prior_loss = cluster_loss(batch, population.inputs(modes, clusters), population.weights)
+        weights = mix(slopes.loss + prior_loss, len(subjects))[1]
         whitened = population.factor.T @ slopes.information @ population.factor
         is_sound = np.isfinite(slopes.loss)[:, None, None]
         factors = np.linalg.cholesky(np.where(is_sound, whitened, 0) + 1e-6 * np.eye(modes.shape[1])).mT

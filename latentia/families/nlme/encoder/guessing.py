@@ -11,14 +11,14 @@ from latentia.solver.lanes import Floats, Ints, entry
 ROWS_IN_CACHE = 1024
 
 
-def guess(weights: Mapping[str, Floats], features: Floats, counts: Ints) -> Floats:
-    """[subjects, clusters, latents], from features [samples, features]."""
+def guess(weights: Mapping[str, Floats], features: Floats, counts: Ints) -> tuple[Floats, Floats]:
+    """[subjects, clusters, latents] and each subject's risk, from features [samples, features]."""
     said = _through(weights, "sample", features)
     size = said.shape[1] - READINGS - NOTES
     summary = np.empty((len(counts), size * (READINGS + 1) + NOTES + 1), np.float32)
     _summarise(said, counts, summary, np.empty((size + READINGS, size)), np.empty(NOTES))
-    corrections = _through(weights, "subject", summary).reshape(len(counts), -1, size)
-    return summary[:, None, : size * READINGS : READINGS] + corrections
+    out = _through(weights, "subject", summary)
+    return summary[:, None, : size * READINGS : READINGS] + out[:, :-1].reshape(len(counts), -1, size), out[:, -1]
 
 
 def _through(weights: Mapping[str, Floats], network: str, rows: Floats) -> Floats:

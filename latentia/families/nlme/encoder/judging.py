@@ -5,46 +5,53 @@ from typing import Any
 
 import numpy as np
 
-from latentia.families.nlme.encoder.checking import Checked
 from latentia.families.nlme.encoder.stored import Encoder
 from latentia.families.nlme.individuals import Individuals
 from latentia.solver.lanes import Floats
 
-STEPS = (1.5, 1.0, 0.7, 0.5, 0.3, 0.1)  # that may be taken on trust, the quickest first
+# The longest step that is taken on trust, the solver's tolerance, and the share of subjects that is refined for its
+# risk. The quickest come first.
+CAUTIONS = (
+    (0.8, 1e-4, 0.001),
+    (0.6, 1e-4, 0.003),
+    (0.5, 1e-5, 0.01),
+    (0.3, 1e-6, 0.02),
+    (0.3, 1e-6, 0.1),
+    (0.2, 1e-6, 0.3),
+    (0.1, 1e-6, 0.6),
+)
 # Errors in posterior standard deviations, and the share of the unrefined subjects that may exceed each.
 ALLOWED = {0.15: 0.5, 0.5: 0.01, 1.0: 0.002}
 USUAL_MISFIT, IMPROBABLE_SHARE = 3.5, 0.001
 
 
 def calibrated(encoder: Encoder, exact: Individuals) -> Encoder:
-    """With the longest step that leaves these simulated subjects near enough to their exact answers."""
-    for step in STEPS:
-        trial = replace(encoder, trust=replace(encoder.trust, longest_step=step))
-        checked = trial.encode(exact.design, exact.population, exact.runtime)
+    """With the least caution that leaves these simulated subjects near enough to their exact answers."""
+    for step, tolerance, share in CAUTIONS:
+        trial = replace(encoder, trust=replace(encoder.trust, longest_step=step, tolerance=tolerance))
+        answers = trial.encode(exact.design, exact.population, exact.runtime)
         # The residuals of rare events and of heavy tails are far from normal.
-        usual = np.quantile(np.append(checked.misfit[checked.is_settled], 0), 1 - IMPROBABLE_SHARE, method="lower")
-        trial = replace(trial, trust=replace(trial.trust, worst_misfit=float(np.fmax(usual, USUAL_MISFIT))))
-        errors = _errors(checked.latents, exact)[~_is_refined(trial, checked)]
-        if len(errors) and all((errors > size).mean() <= share for size, share in ALLOWED.items()):
-            return trial
+        misfits = np.append(answers.checked.misfit[answers.checked.is_settled], 0)
+        misfit = np.fmax(np.quantile(misfits, 1 - IMPROBABLE_SHARE, method="lower"), USUAL_MISFIT)
+        risk = np.quantile(answers.risk, 1 - share)
+        trust = replace(trial.trust, worst_misfit=float(misfit), worst_risk=float(risk))
+        errors = _errors(answers.checked.latents, exact)[~trust.refuses(answers)]
+        if len(errors) and all((errors > size).mean() <= allowed for size, allowed in ALLOWED.items()):
+            return replace(encoder, trust=trust)
     return replace(encoder, trust=replace(encoder.trust, longest_step=0.0))
 
 
 def accuracy(encoder: Encoder, exact: Individuals) -> dict[str, Any]:
-    checked = encoder.encode(exact.design, exact.population, exact.runtime)
-    is_refined = _is_refined(encoder, checked) | (not encoder.trust.longest_step)
+    answers = encoder.encode(exact.design, exact.population, exact.runtime)
+    checked, is_refined = answers.checked, encoder.trust.refuses(answers)
     spread_errors = np.abs(np.linalg.norm(checked.root, axis=1) / _spreads(exact) - 1).max(axis=1)
     return {
         "subjects": exact.design.subject_count,
         "refined_share": float(is_refined.mean()),
-        "guess_error": _quantiles(_errors(checked.guess, exact)[checked.is_familiar]),
+        "guess_error": _quantiles(_errors(checked.guess, exact)[answers.is_familiar]),
         "error": _quantiles(_errors(checked.latents, exact)[~is_refined]),
         "sd_error": _quantiles(spread_errors[~is_refined]),
     }
-
-
-def _is_refined(encoder: Encoder, checked: Checked) -> Any:
-    return np.any(list(encoder.doubts(checked).values()), axis=0)
 
 
 def _spreads(exact: Individuals) -> Floats:

@@ -2,7 +2,7 @@
 
 Each sample gives a direction in the space of the latents, and some readings along it. A ridge regression joins them, as
 it would exactly in a linear-Gaussian model, so that any number of samples can be weighed. A second network corrects
-the result.
+the result, and gives the risk that it is far off, which is high where a subject may have two modes.
 """
 
 import math
@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from latentia.families.nlme.encoder.layout import NOTES, READINGS, SAMPLE_LAYERS, SUBJECT_LAYERS, Examples
 from latentia.inference.training import Objective, Schedule, train
@@ -21,7 +22,11 @@ from latentia.networks.layers import dense
 from latentia.networks.weights import weights_of
 from latentia.runtime import Runtime
 
-SCHEDULE = Schedule(epochs=24, batch_size=256, learning_rate=6e-3, anneal=True, betas=(0.9, 0.99))
+BATCHES, LEAST_BATCH = 200, 32
+LEARNING_RATE = 6e-3
+# A guess is a miss if it is this many posterior standard deviations off, and this many of the prior's.
+MISS, PRIOR_MISS = 1.5, 0.5
+RISK_WEIGHT = 0.5
 LEAST_VARIANCE = 0.01  # of a combination of standardised features, before it is stretched
 
 
@@ -31,10 +36,13 @@ class SetNetwork(nn.Module):
         self.clusters, self.size = clusters, size
         summary = size * (READINGS + 1) + NOTES + 1
         self.sample = dense(features, SAMPLE_LAYERS, size + READINGS + NOTES, activation="relu", generator=generator)
-        self.subject = dense(summary, SUBJECT_LAYERS, clusters * size, activation="relu", generator=generator)
+        self.subject = dense(summary, SUBJECT_LAYERS, clusters * size + 1, activation="relu", generator=generator)
 
-    def forward(self, features: Tensor, is_real: Tensor) -> Tensor:
-        """`is_real` [subjects, most samples] has a true cell for each row of `features`."""
+    def forward(self, features: Tensor, is_real: Tensor) -> tuple[Tensor, Tensor]:
+        """The guesses, and the log odds of a miss.
+
+        `is_real` [subjects, most samples] has a true cell for each row of `features`.
+        """
         said = self.sample(features)
         # Padded, since a GPU adds scattered rows in a varying order.
         padded = said.new_zeros(is_real.numel(), said.shape[1]).index_copy(0, is_real.ravel().nonzero()[:, 0], said)
@@ -45,10 +53,11 @@ class SetNetwork(nn.Module):
         counts = is_real.sum(dim=1, keepdim=True) + 1.0
         strengths = precision.diagonal(dim1=1, dim2=2).float().log()
         summary = torch.cat([solved.flatten(1), strengths, notes.sum(dim=1) / counts, counts.log()], dim=1)
-        return solved[:, None, :, 0] + self.subject(summary).unflatten(1, (self.clusters, self.size))
+        out = self.subject(summary)
+        return solved[:, None, :, 0] + out[:, :-1].unflatten(1, (self.clusters, self.size)), out[:, -1]
 
 
-def train_network(examples: Examples, seed: int, runtime: Runtime) -> dict[str, NDArray[Any]]:
+def train_network(examples: Examples, epochs: int, seed: int, runtime: Runtime) -> dict[str, NDArray[Any]]:
     """The weights, with the scaling of the features folded into the first layer."""
     # One thread, since torch's digits depend on their number, and layers this small gain little from more.
     generator = start_training(replace(runtime, threads=1), seed)
@@ -64,12 +73,15 @@ def train_network(examples: Examples, seed: int, runtime: Runtime) -> dict[str, 
     def loss(batch: Tensor) -> Tensor:
         places = torch.arange(int(counts[batch].max()), device=batch.device)
         is_real = places < counts[batch, None]
-        guesses = network(features[(first[batch, None] + places)[is_real]], is_real)
-        errors = (metrics[batch] * (guesses - modes[batch])[..., None, :]).sum(dim=3)
+        guesses, risks = network(features[(first[batch, None] + places)[is_real]], is_real)
+        gaps = guesses - modes[batch]
+        squares = (metrics[batch] * gaps[..., None, :]).sum(dim=3).square().sum(dim=2)
+        misses = ((squares > MISS**2) & (gaps.square().sum(dim=2) > PRIOR_MISS**2)).any(dim=1)
         # Linear in a large error, so that the few subjects with a stray mode do not steer the rest.
-        return (1 + errors.square().sum(dim=2)).sqrt().mean() - 1
+        return (1 + squares).sqrt().mean() - 1 + RISK_WEIGHT * binary_cross_entropy_with_logits(risks, misses.float())
 
-    train([Objective(network, loss)], len(counts), SCHEDULE, generator, runtime, labels={"stage": "training encoder"})
+    schedule = Schedule(epochs, max(len(counts) // BATCHES, LEAST_BATCH), LEARNING_RATE, anneal=True, betas=(0.9, 0.99))
+    train([Objective(network, loss)], len(counts), schedule, generator, runtime, labels={"stage": "training encoder"})
     weights = weights_of(network)
     weights["sample.0.weight"] = weights["sample.0.weight"] @ whitening.T
     weights["sample.0.bias"] -= weights["sample.0.weight"] @ centre

@@ -42,9 +42,9 @@ def encode(
         return _exactly(individuals_of(design), options, OTHER_VALUES if options.values else UNTRUSTED)
 
     kept = results.copied_by_subject(design, options.keep)
-    checked = trained.encode(design, population, runtime)
-    columns, doubts = Guessed(design, checked).encoding(), trained.doubts(checked)
-    is_refined, warnings = np.any(list(doubts.values()), axis=0), [undosed_warning(design)]
+    answers = trained.encode(design, population, runtime)
+    columns, doubts = Guessed(design, answers.checked).encoding(), trained.trust.doubts(answers)
+    is_refined, warnings = trained.trust.refuses(answers), [undosed_warning(design)]
     if is_refined.any():
         exact = individuals_of(chosen(design, np.flatnonzero(is_refined)))
         warnings.append(unsettled_warning(exact.evaluation))

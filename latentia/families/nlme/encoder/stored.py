@@ -1,7 +1,7 @@
 """A trained encoder: its network, the range of its training data, and how far its answers are trusted."""
 
-from dataclasses import asdict, dataclass, fields
-from typing import Any, Self
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,19 +10,41 @@ from latentia.families.nlme.encoder.checking import Checked, check, runs_of
 from latentia.families.nlme.encoder.features import Scales, is_within, sample_features
 from latentia.families.nlme.encoder.guessing import guess
 from latentia.inference.parameters import Population
-from latentia.inference.shards import MOST_ITEMS, in_parallel, split
+from latentia.inference.shards import in_parallel, split
 from latentia.runtime import Runtime
 from latentia.solver.design import Design
 from latentia.solver.lanes import Floats, Ints
 
-SHARD_ITEMS = 25_000  # few enough to stay in the cache, and to keep several threads busy
+SHARDS = 4  # whatever the threads, since the rounding of a matrix product depends on its shape
+
+
+class Answers(NamedTuple):
+    checked: Checked
+    is_familiar: Any
+    risk: Floats
 
 
 @dataclass(frozen=True)
 class Trust:
     longest_step: float  # that is taken unchecked, in posterior standard deviations; 0 if no guess is trusted
+    tolerance: float  # of the solver, in the check
     worst_misfit: float
+    worst_risk: float
     by_hessian: bool  # whether exact spreads come from the Hessian, even with no censored sample
+
+    def doubts(self, answers: Answers) -> dict[str, Any]:
+        """The subjects that need the exact search, each under the first reason that applies."""
+        tests = {
+            "unfamiliar": answers.is_familiar,
+            "ambiguous": answers.risk <= self.worst_risk,
+            "unsettled": answers.checked.is_settled,
+            "improbable": answers.checked.misfit <= self.worst_misfit,
+        }
+        has_failed = ~np.logical_and.accumulate(list(tests.values()))
+        return dict(zip(tests, np.diff(has_failed, axis=0, prepend=False), strict=True))
+
+    def refuses(self, answers: Answers) -> Any:
+        return np.any(list(self.doubts(answers).values()), axis=0) | (not self.longest_step)
 
 
 @dataclass(frozen=True)
@@ -46,30 +68,24 @@ class Encoder:
         arrays = self.weights | vars(self.scales) | {"bounds": self.bounds, "factor": self.factor}
         return Artifact({"latents": self.latents, "trust": asdict(self.trust)}, arrays)
 
-    def encode(self, design: Design, population: Population, runtime: Runtime) -> Checked:
+    def encode(self, design: Design, population: Population, runtime: Runtime) -> Answers:
+        design = replace(design, tolerance=self.trust.tolerance)
         # With other occasions than in training, a design has other latents.
         loadings = np.array([[own == other for other in design.structure.latents] for own in self.latents], float)
         loadings = self.factor.T @ loadings
         has_known_occasions = (design.occasion_counts <= self.scales.occasions).all(axis=1)
         by_hessian = (self.trust.by_hessian or design.structure.censored) and not design.model.has_kink
 
-        def encode(subjects: Ints) -> Checked:
+        def encode(subjects: Ints) -> tuple[Any, ...]:
             features, counts = sample_features(design, self.scales, subjects)
-            guesses = guess(self.weights, features.T, counts).reshape(-1, len(loadings)) @ loadings
             is_familiar = is_within(self.bounds, features, counts) & has_known_occasions[subjects]
+            guesses, risk = guess(self.weights, features.T, counts)
             # A wild guess can be slow to solve.
-            guesses[np.repeat(~is_familiar, design.model.cluster_count)] = 0
+            guesses[~is_familiar] = 0
+            guesses, step = guesses.reshape(-1, len(loadings)) @ loadings, self.trust.longest_step
             batch, clusters = runs_of(design, subjects, runtime)
-            step = self.trust.longest_step
-            return check(batch, clusters, population, guesses, is_familiar, step, by_hessian=by_hessian)
+            return is_familiar, risk, *check(batch, clusters, population, guesses, step, by_hessian=by_hessian)
 
-        # The shards are the same for any number of threads, since a matrix product's rounding depends on its shape.
-        costs = design.subject_costs * design.model.cluster_count * (MOST_ITEMS // SHARD_ITEMS)
-        parts = in_parallel(encode, split(costs, threads=1), runtime)
-        return Checked(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
-
-    def doubts(self, checked: Checked) -> dict[str, Any]:
-        """The subjects that need the exact search, each under the first reason that applies."""
-        is_unsettled = checked.is_familiar & ~checked.is_settled
-        is_improbable = checked.is_familiar & checked.is_settled & ~(checked.misfit <= self.trust.worst_misfit)
-        return {"unfamiliar": ~checked.is_familiar, "unsettled": is_unsettled, "improbable": is_improbable}
+        parts = in_parallel(encode, split(design.subject_costs * design.model.cluster_count, SHARDS), runtime)
+        is_familiar, risk, *checked = map(np.concatenate, zip(*parts, strict=True))
+        return Answers(Checked(*checked), is_familiar, risk)

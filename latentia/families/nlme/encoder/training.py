@@ -15,13 +15,20 @@ from latentia.families.nlme.encoder.features import Scales, bounds_of
 from latentia.families.nlme.encoder.layout import Examples
 from latentia.families.nlme.encoder.serving import UNTRUSTED, IndividualsOf
 from latentia.families.nlme.encoder.stored import Encoder, Trust
+from latentia.families.nlme.individuals import Individuals
 from latentia.inference.conditional import Laplace
+from latentia.inference.marginal import Marginal
 from latentia.inference.parameters import Population
 from latentia.runtime import Runtime
+from latentia.solver.compiled import compiled
 from latentia.solver.design import Design
 from latentia.solver.lanes import Ints
+from latentia.solver.steps import LINEAR
 
-SUBJECTS, HELD_OUT, LEAST_HELD_OUT = 60_000, 2000, 500
+SUBJECTS, LEAST_SUBJECTS, EPOCHS = 60_000, 2000, 24
+# Where the model has a closed form, a second Newton step costs little, and so a rougher guess will do.
+CLOSED_FORM_EFFORT = 1 / 3
+HELD_OUT, LEAST_HELD_OUT = 2000, 500
 MOST_ITEMS = 1_000_000  # in all the subjects to learn from, which bounds the time
 ROUND_CELLS = 4_000_000  # of the table, for the subjects simulated at once, which bounds the memory
 WIDER = 1.15  # than the prior, so that its tails are learned too
@@ -42,33 +49,38 @@ def train_encoder(
     order = rng.permutation(np.unique(plan.sample_subject[plan.observations.is_fitted]))
     withheld = int(JUDGING_SHARE * len(order)) * (len(order) >= ENOUGH_DESIGNS)
     learned, judged = order[withheld:], order[: withheld or None]
-    count = min(SUBJECTS, math.ceil(MOST_ITEMS / design.subject_costs.mean()))
+    observed = individuals_of(chosen(design, np.sort(judged[:HELD_OUT]))) if plan is design else None
+    code, affordable = compiled(design.structure, with_tangents=True), MOST_ITEMS / design.subject_costs.mean()
+    effort = CLOSED_FORM_EFFORT if code.first_step == LINEAR or not code.has_states else 1
+    count = int(max(effort * min(SUBJECTS, affordable), LEAST_SUBJECTS))
     scales, examples = _simulated_examples(plan, np.resize(learned, count), population, rng, runtime)
     encoder = Encoder(
-        weights=train_network(examples, seed, runtime),
+        weights=train_network(examples, math.ceil(effort * EPOCHS), seed, runtime),
         scales=scales,
         bounds=bounds_of(examples.features.T),
         factor=population.factor,
         latents=design.structure.latents,
-        trust=Trust(0.0, judging.USUAL_MISFIT, _spreads_by_hessian(design, individuals_of)),
+        trust=Trust(0.0, design.tolerance, judging.USUAL_MISFIT, 0.0, _spreads_by_hessian(design, individuals_of)),
     )
 
-    def new_subjects() -> Design:
-        subjects = np.resize(judged, max(HELD_OUT * count // SUBJECTS, LEAST_HELD_OUT))
-        return simulate(plan, subjects, population, rng, runtime, spread=1.0).design
+    def new_subjects() -> Individuals:
+        subjects = np.resize(judged, int(max(HELD_OUT * min(affordable / SUBJECTS, 1), LEAST_HELD_OUT)))
+        new = simulate(plan, subjects, population, rng, runtime, spread=1.0).design
+        method = "laplace" if encoder.trust.by_hessian or new.structure.censored else "focei"
+        exact = Marginal(new, method, runtime).at(population)
+        if (is_sound := np.isfinite(exact.losses)).all():
+            return Individuals(exact, population)
+        # A made-up subject that has no exact answer is no reason to fail.
+        return individuals_of(chosen(new, np.flatnonzero(is_sound)))
 
     runtime.report(stage="judging encoder")
-    encoder = judging.calibrated(encoder, individuals_of(new_subjects()))
-    report = {
+    encoder = judging.calibrated(encoder, new_subjects())
+    return encoder.to_artifact(), {
         "trained_on": len(examples.counts),
-        "longest_step": encoder.trust.longest_step,
-        "held_out": judging.accuracy(encoder, individuals_of(new_subjects())),
-        "observed": None,
+        "held_out": judging.accuracy(encoder, new_subjects()),
+        "observed": judging.accuracy(encoder, observed) if observed else None,
         "warnings": [] if encoder.trust.longest_step else [f"{UNTRUSTED} Every subject will be encoded exactly."],
     }
-    if design.observations.is_fitted.any():
-        report["observed"] = judging.accuracy(encoder, individuals_of(chosen(design, np.sort(judged[:HELD_OUT]))))
-    return encoder.to_artifact(), report
 
 
 def _planned(design: Design) -> Design:
