@@ -102,7 +102,7 @@ def level_off(current: Iterate, hessian: Floats, on_step: Callable[[Iterate], No
     """
     if not len(current.coordinates):
         return Optimum(current, converged=True)
-    curvature, is_exact, is_rough = _made_definite(hessian), False, False
+    best, curvature, is_exact, is_rough = current, _made_definite(hessian), False, False
     for _ in range(MOST_NEWTON_STEPS):
         is_rough = is_rough or current.evaluation.has_kinks
         step = _newton_step(current, curvature)
@@ -119,8 +119,9 @@ def level_off(current: Iterate, hessian: Floats, on_step: Callable[[Iterate], No
             curvature, trial.coordinates - current.coordinates, trial.gradient - current.gradient
         )
         current, is_exact = trial, False
+        best = min(best, current, key=lambda iterate: iterate.loss)
         on_step(current)
-    return Optimum(current, converged=False, is_rough=is_rough)
+    return Optimum(best, converged=False, is_rough=is_rough)
 
 
 def subject_scales(scores: Floats, units: Floats) -> Floats:

@@ -9,7 +9,8 @@ from scipy.special import roots_genlaguerre
 from latentia.solver.lanes import Floats, Ints
 
 FINE_SPHERES = 3
-FINE_AXES = 6  # on each sphere, at least
+FINE_FRAMES, ENOUGH_AXES = 3, 18  # on each sphere
+CANDIDATES = 10_000
 TURNS = 64  # coarse rules in a stock, whose errors cancel over many runs
 
 
@@ -27,15 +28,19 @@ class Rule:
         return self.stock[runs % len(self.stock)]
 
 
-def coarse_rule(size: int, rng: np.random.Generator) -> Rule:
-    return _rule(size, rng, spheres=1, frames=1, turns=TURNS)
+def coarse_rule(size: int, rng: np.random.Generator, turns: int = TURNS) -> Rule:
+    return _rule(size, rng, spheres=1, frames=1, turns=turns)
 
 
 @cache
 def fine_rule(size: int) -> Rule:
     """The same for every run, so that a subject's result depends on no seed and on no other subject."""
-    spheres, frames = (2 * FINE_SPHERES, 1) if size < 2 else (FINE_SPHERES, -(-FINE_AXES // size))
-    return _rule(size, np.random.default_rng(0), spheres=spheres, frames=frames, turns=1)
+    spheres, frames = (2 * FINE_SPHERES, 1) if size < 2 else (FINE_SPHERES, min(FINE_FRAMES, -(-ENOUGH_AXES // size)))
+    turns = CANDIDATES // (size + 1) ** 2 + 1
+    rule = _rule(size, np.random.default_rng(0), spheres=spheres, frames=frames, turns=turns)
+    # Errors that all subjects share do not cancel, so take the frames whose fourth moments are the most even.
+    unevenness = (rule.stock @ rule.stock.mT) ** 4 @ rule.shares @ rule.shares
+    return Rule(rule.stock[[unevenness.argmin()]], rule.shares)
 
 
 def _rule(size: int, rng: np.random.Generator, *, spheres: int, frames: int, turns: int) -> Rule:

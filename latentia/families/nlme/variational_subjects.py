@@ -10,7 +10,7 @@ from latentia.families.nlme.individuals import Individuals
 from latentia.families.nlme.likelihoods import subject_warnings
 from latentia.families.options import EncodeOptions
 from latentia.inference.bound import MOST_STEPS, Bound
-from latentia.inference.cubature import fine_rule
+from latentia.inference.cubature import coarse_rule, fine_rule
 from latentia.inference.marginal import Evaluation, mix
 from latentia.inference.parameters import Population
 from latentia.inference.posteriors import WHOLE_MASS, Climb, Posteriors, cholesky
@@ -21,6 +21,7 @@ from latentia.solver.lanes import Floats, Ints
 from latentia.tables.rows import row_at
 
 TOLERANCE = 1e-4
+CHEAP_STEPS = 2
 MOST_REDRAWS = 200
 CUT_DRAWS, CUT_RUNS_AT_ONCE = 512, 256
 
@@ -31,8 +32,10 @@ class Bounded(Bound):
     def __init__(self, modes: Evaluation, population: Population) -> None:
         self.marginal, self.population = modes.marginal, population
         design, runtime = self.marginal.design, self.marginal.runtime
-        climb = Climb(design, fine_rule(len(population.factor)), TOLERANCE, MOST_STEPS, runtime)
-        super().__init__(climb, population, Posteriors.about_modes(modes))
+        size = len(population.factor)
+        cheaply = Climb(design, coarse_rule(size, np.random.default_rng(0), turns=1), TOLERANCE, CHEAP_STEPS, runtime)
+        start = Bound(cheaply, population, Posteriors.about_modes(modes)).posteriors
+        super().__init__(Climb(design, fine_rule(size), TOLERANCE, MOST_STEPS, runtime), population, start)
         self.moments = Posteriors.joined([self.posteriors])
         cut = np.flatnonzero((self.masses < WHOLE_MASS) & (self.weights.ravel() > 0))
         with np.errstate(all="ignore"):
