@@ -1,6 +1,9 @@
 """Training an amortized encoder as a job, and encoding with the model that it makes."""
 
+from latentia.families.specs import NlmeSpec
+from latentia.runtime import Runtime
 from tests.service.harness import SPEC, problem
+from worker import devices
 
 
 def test_an_encoder_makes_a_new_model_that_keeps_the_first_ones_data(service, dataset):
@@ -23,3 +26,10 @@ def test_what_cannot_train_an_encoder_is_refused_before_it_is_queued(service, mo
     assert "`dataset` or `rows`" in problem(service.post(f"/v1/models/{given}/encoder"))["detail"]
     reply = service.post(f"/v1/models/{model}/encoder", json={"rows": [{"TIME": 1}]})
     assert "no column ID" in problem(reply)["detail"]
+
+
+def test_a_population_fit_gets_the_gpu_only_for_its_encoder(monkeypatch):
+    monkeypatch.setattr(devices, "count_gpus", lambda: 1)
+    for encoder, device in ((True, "cuda"), (False, "cpu")):
+        with devices.placed(Runtime(device=devices.BEST), NlmeSpec(**SPEC, encoder=encoder)) as runtime:
+            assert runtime.device == device

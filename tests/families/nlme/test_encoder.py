@@ -1,5 +1,6 @@
 """Amortized encoding, against the exact search and against closed forms."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from latentia.networks.devices import seeded
 from latentia.networks.weights import weights_of
 from latentia.runtime import Runtime
 from latentia.solver.design import bind
-from tests.support import BOLUS, define, example, result, run, table, trial
+from tests.support import BOLUS, define, example, fit, result, run, table, trial
 
 SATURABLE = """
 param vm = 10 positive
@@ -48,12 +49,18 @@ OCCASIONS = """
 """
 
 
-def trained(code, data, subjects=8000, epochs=5):
+@contextmanager
+def briefly(subjects, epochs):
     """With less effort than usual, which the check of each guess must make up for."""
     effort = {"SUBJECTS": subjects, "EPOCHS": epochs, "CLOSED_FORM_EFFORT": 1, "HELD_OUT": 600}
     with pytest.MonkeyPatch.context() as patch:
         for name, value in effort.items():
             patch.setattr(training, name, value)
+        yield
+
+
+def trained(code, data, subjects=8000, epochs=5):
+    with briefly(subjects, epochs):
         return define(code).with_encoder(data, 1, Runtime())
 
 
@@ -168,6 +175,16 @@ def test_a_plan_with_many_covariates_in_any_units_gives_the_linear_gaussian_post
     np.testing.assert_allclose(quick["a"], residuals * 3 / 3.25, atol=1e-3)
     np.testing.assert_allclose(quick["a_sd"], 1e4 / 3.25**0.5)
     assert quick["refined"].mean() < 0.1
+
+
+def test_a_fit_trains_the_encoder_that_its_seed_gives_afterwards_on_any_threads():
+    code, data = example("theophylline")
+    with briefly(subjects=2000, epochs=2):
+        fitted = fit(code, data, threads=2, encoder=True)
+        again = replace(fitted, encoder=None).with_encoder(data, 1, Runtime())
+    assert fitted.encoder.state == again.encoder.state
+    for name, array in fitted.encoder.arrays.items():
+        np.testing.assert_array_equal(array, again.encoder.arrays[name], name)
 
 
 def test_the_network_serves_in_numpy_as_it_trains_in_torch():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from latentia.solver.design import Design, lay_out, row_fields
-from latentia.solver.lanes import Ints
+from latentia.solver.lanes import Floats, Ints
 from latentia.solver.observations import Observations
 from latentia.solver.timeline import counting
 from latentia.tables.events import Events
@@ -32,19 +32,23 @@ def varied(design: Design, subjects: Ints, rng: np.random.Generator) -> Design:
 
     factor = for_some(DOSE_SPREAD ** rng.uniform(-1, 1, len(subjects)), 1)
     rate = np.where(events.rate > 0, factor * events.rate, events.rate)
-
-    # A sample moves less than half way to the next row, which keeps the order.
-    before = np.diff(events.time, prepend=0).clip(0)
-    before[events.first_row[:-1]] = 0
-    after, lasts = np.roll(before, -1), events.first_row[1:] - 1
-    after[lasts] = before[lasts]
-    move = rng.uniform(-0.49, 0.49, len(before)) * for_some(1, 0) * events.is_sample
-    time = events.time + move * np.where(move > 0, after, before)
-
+    time = events.time + for_some(1, 0) * _shifts(events, rng)
     is_kept = rng.random(len(seen.row)) < for_some(rng.uniform(LEAST_KEPT, 1, len(subjects)), 1)[seen.row]
     events = replace(events, time=time, amount=factor * events.amount, rate=rate)
     seen = replace(seen, is_fitted=seen.is_fitted & is_kept)
     return lay_out(design.model, events, dosed, seen, design.structure.occasions)
+
+
+def _shifts(events: Events, rng: np.random.Generator) -> Floats:
+    """Samples at one time move together, less than half way to the next row. Doses and first rows stay."""
+    gaps = np.diff(events.time, prepend=0)
+    gaps[events.first_row[:-1]] = -1
+    opens = gaps != 0
+    before = gaps[opens].clip(0)
+    after = np.append(before[1:], 0)
+    may_move = np.logical_and.reduceat(events.is_sample, np.flatnonzero(opens)) & (before > 0)
+    shares = rng.uniform(-0.49, 0.49, len(before)) * may_move
+    return (shares * np.where((shares > 0) & (after > 0), after, before))[np.cumsum(opens) - 1]
 
 
 def _gather(design: Design, subjects: Ints) -> tuple[Events, Ints, Observations]:

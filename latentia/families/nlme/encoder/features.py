@@ -64,7 +64,8 @@ def sample_features(design: Design, scales: Scales, subjects: Ints) -> tuple[Flo
     tracks = timeline.tracks.rows[slice(*timeline.tracks.first[[start, end]])]
     owners = np.repeat(subjects, np.diff(timeline.tracks.first[start : end + 1]))
     given = timeline.doses.rows[:, -3:]
-    _follow_doses(timeline.items, tracks, timeline.doses.first[owners], given, scales.time[1], *scales.dose, doses)
+    slowest, (amount, rate) = scales.time[1], scales.dose
+    _follow_doses(timeline.items, tracks, timeline.doses.first[owners], given, slowest, amount, rate, doses)
     doses = doses.take(own, axis=0).T
     # A constant infusion at steady state is no item of its track.
     latest = _latest_infusions(design, row) / scales.dose[1]

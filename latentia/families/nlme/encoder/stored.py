@@ -73,7 +73,7 @@ class Encoder:
         # With other occasions than in training, a design has other latents.
         loadings = np.array([[own == other for other in design.structure.latents] for own in self.latents], float)
         loadings = self.factor.T @ loadings
-        has_known_occasions = (design.occasion_counts <= self.scales.occasions).all(axis=1)
+        has_known_occasions: Any = (design.occasion_counts <= self.scales.occasions).all(axis=1)
         by_hessian = (self.trust.by_hessian or design.structure.censored) and not design.model.has_kink
 
         def encode(subjects: Ints) -> tuple[Any, ...]:
