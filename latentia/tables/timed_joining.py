@@ -110,7 +110,7 @@ def _periods(keys: list[pd.Series], codes: Ints, period: Ints, wanted: Ints) -> 
     is_wanted: Flags = (codes >= 0) & np.isin(codes, wanted)
     pairs = pd.DataFrame({"code": codes, "period": period})[is_wanted].drop_duplicates()
     if (is_repeat := pairs["code"].duplicated()).any():
-        second = int(pairs.index[is_repeat.argmax()])
+        second = pairs.index[int(is_repeat.argmax())]
         raise DataError(
             f"Time restarts here, or another subject begins, under the same key {key_at(keys, second)}. A time could "
             "then mean either. Add a column that tells them apart, such as the period, to both datasets and to `on`.",
