@@ -31,11 +31,11 @@ def time_latentia(api: httpx.Client, dataset: str, test: pd.DataFrame) -> tuple[
 
 
 def time_compilation(api: httpx.Client, dataset: str) -> float:
-    """The seconds from the request until the job reports an iteration, with two hidden layers of 64."""
+    """The seconds from the request until the job first reports, after one iteration, with two hidden layers of 64."""
     spec = {"family": "nlme", "code": CODE.replace("8 -> 8", "64 -> 64")}
     start = time.perf_counter()
     job = api.post("/v1/fit", json={"dataset": dataset, "model": spec, "seed": 1}, headers={"Prefer": "wait=0"}).json()
-    while not {"epoch", "iteration"} & set(job.get("progress") or ()):
+    while not job.get("progress"):
         if job.get("status") not in ("queued", "running"):
             raise RuntimeError(f"The fit reported no iteration: {job}")
         job = api.get(f"/v1/jobs/{job['id']}", headers={"Prefer": "wait=0.05"}).json()
