@@ -21,6 +21,7 @@ ID = "example"
 FITTED = "example-fit"
 RIVAL = "example-rival"
 PEOPLE = "example-people"
+NETWORK = "example-network"
 TABLE = (EXAMPLES / "theophylline.csv").read_text()
 SPEC = {"family": "nlme", "code": (EXAMPLES / "theophylline.model").read_text()}
 RIVAL_SPEC = SPEC | {"code": "param slope = 0.1 positive\n" + SPEC["code"].replace("sd=sigma", "sd=sigma + slope * cp")}
@@ -57,6 +58,12 @@ def install(engine: Engine) -> None:
 def install_model_of_people(engine: Engine) -> None:
     """Left until it is first assessed, since at the start it would make everyone wait for torch."""
     ensure(engine, schema.models, PEOPLE, lambda: fit(engine, PEOPLE, {"family": "ppca"}, FITTED_PEOPLE))
+
+
+def install_network(engine: Engine) -> None:
+    """Left until it is first asked for, since few want it."""
+    code = "covariate WT\nnetwork effect(1 -> 4 -> 1)\n" + SPEC["code"].replace("exp(eta_v)", "exp(eta_v + effect(WT))")
+    ensure(engine, schema.models, NETWORK, lambda: fit(engine, ID, SPEC | {"code": code, "method": "focei"}))
 
 
 def fit(engine: Engine, dataset: str, spec: dict[str, Any], where: str | None = None) -> Record:

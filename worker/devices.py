@@ -40,7 +40,7 @@ def threads_for(claim: Claim, cores: int, jobs_here: int) -> int:
 @contextmanager
 def placed(runtime: Runtime, spec: Spec) -> Iterator[Runtime]:
     """The runtime for a fit of this spec."""
-    if spec.family == "nlme" and not spec.encoder:
+    if spec.family == "nlme" and not spec.may_use_torch:
         yield on_cpu(runtime)
         return
     with for_torch(runtime if isinstance(spec, NetworkSpec | NlmeSpec) else on_cpu(runtime)) as own:

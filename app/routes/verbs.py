@@ -4,7 +4,7 @@ import asyncio
 from typing import Annotated, Any
 
 from anyio import to_thread
-from fastapi import Body, Request, Response
+from fastapi import Body, Path, Request, Response
 
 from app import examples, formats
 from app.access import guarded_router
@@ -35,12 +35,16 @@ def add_route(verb: str, request_type: type[VerbRequest]) -> None:
         accept: formats.Accept = "",
         prefer: Prefer = None,
     ) -> Response:
+        if id == examples.NETWORK:
+            await to_thread.run_sync(examples.install_network, service.engine)
         request = body or request_type.model_validate({})
         if request.save_as is not None:
             return await start_job(service, lambda: prepare(service.engine, id, verb, request), prefer)
         return await answer_directly(service, http, id, verb, request, formats.negotiate(accept, formats.ALL_TYPES))
 
     run_verb.__annotations__["body"] = Annotated[request_type, Body(openapi_examples=EXAMPLE)]
+    if verb == "network_curves":
+        run_verb.__annotations__["id"] = Annotated[str, Path(openapi_examples=examples.example(examples.NETWORK))]
     router.post(
         f"/models/{{id}}/{verb}",
         name=verb,

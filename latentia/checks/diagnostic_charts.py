@@ -1,4 +1,4 @@
-"""Charts of goodness of fit, individual fits, NPDE, and latents against covariates."""
+"""Charts of goodness of fit, individual fits, NPDE, latents against covariates, and networks."""
 
 from typing import Any
 
@@ -82,6 +82,28 @@ def covariate_effects(latents: pd.DataFrame, covariates: pd.DataFrame, tests: pd
         title = {"text": f"p = {p_value:.2g}", "color": OUTSIDE if p_value < 0.01 else MUTED, "fontWeight": 400}
         panels.append(panel | SMALL | {"title": title})
     return page("Latents against covariates", panels, columns=covariates.shape[1])
+
+
+def network_curves(table: pd.DataFrame) -> Spec:
+    looks = {"domain": ["Subjects", "Typical"], "range": [OUTER_BAND, INK]}
+    panels = []
+    for (network, name, output), rows in table.groupby(["network", "input", "output"], sort=False):
+        drawn = [
+            (rows[rows["ID"].notna()], "Subjects", {"strokeWidth": 1, "opacity": 0.45}),
+            (rows[rows["ID"].isna()], "Typical", {"strokeWidth": 2.2}),
+        ]
+        layers = [
+            {
+                "data": inline(_xy(part, "x", "y").assign(subject=part["ID"])),
+                "mark": {"type": "line", **style},
+                "encoding": {"color": {"datum": label, "scale": looks}, "detail": {"field": "subject"}},
+            }
+            for part, label, style in drawn
+        ]
+        has_several = table.loc[table["network"] == network, "output"].nunique() > 1
+        title = f"{network}, output {output}" if has_several else str(network)
+        panels.append(SIZE | {"encoding": {"x": _axis("x", str(name)), "y": _axis("y", title)}, "layer": layers})
+    return page("Networks against their inputs", panels, columns=3)
 
 
 def _by_response(table: pd.DataFrame) -> list[tuple[Any, pd.DataFrame]]:

@@ -101,6 +101,13 @@ class CovariateEffectsOptions(Options):
     )
 
 
+class NetworkCurvesOptions(Options):
+    network: str | None = Field(default=None, description="Its name; by default, every network.")
+    input: str | None = Field(
+        default=None, description="As written in the call; by default, all but latents and vectors."
+    )
+
+
 VERB_OPTIONS: dict[str, type[Options]] = {
     "simulate": SimulateOptions,
     "encode": EncodeOptions,
@@ -111,4 +118,5 @@ VERB_OPTIONS: dict[str, type[Options]] = {
     "individual_fits": IndividualFitsOptions,
     "npde": NpdeOptions,
     "covariate_effects": CovariateEffectsOptions,
+    "network_curves": NetworkCurvesOptions,
 }

@@ -12,7 +12,7 @@ import numpy as np
 
 from latentia.inference.marginal import average, mix
 from latentia.inference.objective import Iterate
-from latentia.inference.optimiser import Optimum, _made_definite, _newton_step, _secant_update
+from latentia.inference.optimiser import Optimum, made_definite, newton_step, secant_update
 from latentia.inference.parameters import Population, Position, Space
 from latentia.inference.posteriors import Climb, Posteriors
 from latentia.inference.shards import in_parallel
@@ -102,22 +102,20 @@ def level_off(current: Iterate, hessian: Floats, on_step: Callable[[Iterate], No
     """
     if not len(current.coordinates):
         return Optimum(current, converged=True)
-    best, curvature, is_exact, is_rough = current, _made_definite(hessian), False, False
+    best, curvature, is_exact, is_rough = current, made_definite(hessian), False, False
     for _ in range(MOST_NEWTON_STEPS):
         is_rough = is_rough or current.evaluation.has_kinks
-        step = _newton_step(current, curvature)
+        step = newton_step(current, curvature)
         if -current.gradient @ step < (ROUGH_GAIN if is_rough else LEVEL_GAIN):
             if is_exact:
                 return Optimum(current, bool(current.evaluation.is_settled.all()), is_rough)
-            curvature, is_exact = _made_definite(current.outer_product if is_rough else current.hessian), True
+            curvature, is_exact = made_definite(current.outer_product if is_rough else current.hessian), True
             continue
         ceiling = current.loss + (ROUGH_NOISE if is_rough else LEVEL_GAIN)
         trials = (current.moved(step / 2**halvings) for halvings in range(MOST_HALVINGS))
         if not (trial := next((t for t in trials if t.loss < ceiling and np.isfinite(t.gradient).all()), None)):
             break
-        curvature = _secant_update(
-            curvature, trial.coordinates - current.coordinates, trial.gradient - current.gradient
-        )
+        curvature = secant_update(curvature, trial.coordinates - current.coordinates, trial.gradient - current.gradient)
         current, is_exact = trial, False
         best = min(best, current, key=lambda iterate: iterate.loss)
         on_step(current)

@@ -14,7 +14,7 @@ from latentia.inference.parameters import Population, Position
 from latentia.inference.small_matrices import log_determinant, whitening
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
-from latentia.solver.lanes import NO_WEIGHTS, Floats
+from latentia.solver.lanes import Floats
 from latentia.solver.solution import Solution, read_baselines
 
 THIRD_DERIVATIVE_STEP = 1e-3  # in posterior standard deviations
@@ -194,12 +194,12 @@ class Laplace(Focei):
         return total
 
 
-def cluster_loss(batch: Batch, inputs: Floats, weights: Floats = NO_WEIGHTS) -> Any:
+def cluster_loss(batch: Batch, inputs: Floats, weights: Floats) -> Any:
     """Minus the log prior probability of each run's cluster."""
     return read_baselines(batch, readouts.cluster_prior, inputs, weights)[:, 0] if batch.design.model.cluster else 0.0
 
 
-def cluster_slopes(batch: Batch, inputs: Floats, weights: Floats = NO_WEIGHTS) -> Any:
+def cluster_slopes(batch: Batch, inputs: Floats, weights: Floats) -> Any:
     ones = np.ones((len(inputs), 1))
     return read_baselines(batch, readouts.cluster_prior, inputs, weights, ones) if batch.design.model.cluster else 0.0
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from latentia.inference.objective import Iterate
+from latentia.inference.parameters import Position
 from latentia.solver.lanes import Floats
 
 # Gains are in units of the objective, twice the loss.
@@ -15,6 +16,7 @@ ROUGH_GAIN = 0.01
 MAX_ROUNDS = 30
 MAX_STEP = 1.5  # in the space's units
 FAR_GAIN = 20.0
+NEAR_GAIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -23,20 +25,24 @@ class Optimum:
     converged: bool
     is_rough: bool = False
 
+    @property
+    def position(self) -> Position:
+        return self.iterate.position
+
 
 def minimise(current: Iterate, on_step: Callable[[Iterate], None], hessian: Floats | None = None) -> Optimum:
     """`hessian` is that of a like problem, if one has been solved."""
     if not len(current.coordinates):
         return Optimum(current, converged=True)
-    curvature = None if hessian is None else _made_definite(hessian)
+    curvature = None if hessian is None else made_definite(hessian)
     for _ in range(MAX_ROUNDS):
         before = current.loss
         current, has_ended = _descend(current, curvature, on_step)
         if has_ended and (searched := current.searched()) is not current and searched.loss < np.inf:
             current, curvature = searched, None
             continue
-        curvature = _made_definite(current.hessian)
-        is_flat = -current.gradient @ _newton_step(current, curvature) < CONVERGED_GAIN
+        curvature = made_definite(current.hessian)
+        is_flat = -current.gradient @ newton_step(current, curvature) < CONVERGED_GAIN
         if not has_ended or not (is_flat or before - current.loss < ROUGH_GAIN / 2):
             continue
         is_rough = not is_flat or current.evaluation.has_kinks or _is_indefinite(current.hessian)
@@ -48,17 +54,24 @@ def minimise(current: Iterate, on_step: Callable[[Iterate], None], hessian: Floa
     return Optimum(current, converged=False)
 
 
-def _descend(current: Iterate, curvature: Floats | None, on_step: Callable[[Iterate], None]) -> tuple[Iterate, bool]:
+def approach(current: Iterate, on_step: Callable[[Iterate], None]) -> Iterate:
+    """Near an optimum, which is not confirmed."""
+    return _descend(current, None, on_step, NEAR_GAIN)[0]
+
+
+def _descend(
+    current: Iterate, curvature: Floats | None, on_step: Callable[[Iterate], None], least_gain: float = DESCENT_GAIN
+) -> tuple[Iterate, bool]:
     """Also says whether it ended for want of progress, rather than of patience."""
     is_far = curvature is None
     curvature = _outer_product(current) if curvature is None else curvature
     for _ in range(25 + 2 * len(current.coordinates)):
-        step = _newton_step(current, curvature)
-        if -current.gradient @ step < DESCENT_GAIN or (trial := _line_search(current, step)) is None:
+        step = newton_step(current, curvature)
+        if -current.gradient @ step < least_gain or (trial := line_search(current, step)) is None:
             return current, True
         step, change = trial.coordinates - current.coordinates, trial.gradient - current.gradient
         is_far = is_far and 2 * (current.loss - trial.loss) > FAR_GAIN
-        curvature = _secant_update(_outer_product(trial) if is_far else curvature, step, change)
+        curvature = secant_update(_outer_product(trial) if is_far else curvature, step, change)
         on_step(current := trial)
     return current, False
 
@@ -80,12 +93,12 @@ def _spectrum(hessian: Floats) -> tuple[Floats, Floats, Floats]:
     return scale, values, vectors
 
 
-def _made_definite(hessian: Floats) -> Floats:
+def made_definite(hessian: Floats) -> Floats:
     scale, values, vectors = _spectrum(hessian)
     return (vectors * np.maximum(np.abs(values), 1e-6)) @ vectors.T * np.outer(scale, scale)
 
 
-def _newton_step(current: Iterate, curvature: Floats) -> Floats:
+def newton_step(current: Iterate, curvature: Floats) -> Floats:
     """Damped, where need be, so that one flat direction does not shorten the step along the others."""
     units, damping = current.space.units(current.coordinates), 0.0
     while True:
@@ -100,7 +113,7 @@ def _newton_step(current: Iterate, curvature: Floats) -> Floats:
         damping = max(3 * damping, 1e-6 * np.abs(current.gradient * units).max())
 
 
-def _line_search(current: Iterate, step: Floats) -> Iterate | None:
+def line_search(current: Iterate, step: Floats) -> Iterate | None:
     while (slope := current.gradient @ step) < -DESCENT_GAIN / 2:
         trial = current.moved(step)
         rise = trial.loss - current.loss
@@ -110,7 +123,7 @@ def _line_search(current: Iterate, step: Floats) -> Iterate | None:
     return None
 
 
-def _secant_update(curvature: Floats, step: Floats, change: Floats) -> Floats:
+def secant_update(curvature: Floats, step: Floats, change: Floats) -> Floats:
     """BFGS, with Powell's damping."""
     expected = curvature @ step
     predicted, found = step @ expected, step @ change

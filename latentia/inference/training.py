@@ -47,6 +47,7 @@ class Schedule:
     l2: float = 0.0
     weight_decay: float = 0.0  # AdamW's, which is no part of the loss
     anneal: bool = False  # lower the rate along a cosine, to zero at the last epoch
+    warm_up: int = 0  # raise the rate from zero over this many steps, since Adam's first steps are all full length
     averaging: float = 0.0  # validate and keep a moving average of the weights, over about this many steps
 
     def overridden_by(self, spec: TrainingSpec, units: int) -> Self:
@@ -167,6 +168,7 @@ class _Descent:
         )
         self.losses: list[Tensor] = []
         self.first_loss: float | None = None
+        self.steps = 0
 
     def step(self, batch: Tensor, pace: float) -> None:
         for parameter in self.parameters:
@@ -179,6 +181,8 @@ class _Descent:
                 weight.grad.add_(weight.detach().sign(), alpha=self.schedule.l1)
             if self.schedule.l2 and weight.grad is not None:
                 weight.grad.add_(weight.detach(), alpha=2 * self.schedule.l2)
+        self.steps += 1
+        pace *= min(self.steps / (self.schedule.warm_up or 1), 1)
         for group in self.optimiser.param_groups:
             group["lr"] = pace * self.objective.rate_factor * self.schedule.learning_rate
         self.optimiser.step()

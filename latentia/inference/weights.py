@@ -4,6 +4,7 @@ Priors and optimisers see networks whose inputs and outputs are standardised. Th
 the data's own units, with the scales folded into the first and last layers.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -38,6 +39,16 @@ class Weights:
         """Networks that give 0."""
         inputs, outputs = ({net.name: Scale.unit(net.widths[end]) for net in model.networks} for end in (0, -1))
         return cls(model, np.zeros(model.weight_count), inputs, outputs)
+
+    @classmethod
+    def from_arrays(cls, model: Definition, arrays: Mapping[str, Floats]) -> Self:
+        inputs, outputs = ({name: Scale(*arrays[f"{end}/{name}"]) for name in model.layers} for end in ("in", "out"))
+        return cls(model, arrays["weights"], inputs, outputs)
+
+    def to_arrays(self) -> dict[str, Floats]:
+        ends = {"in": self.inputs, "out": self.outputs}
+        scales = {f"{end}/{name}": np.array(scale) for end, each in ends.items() for name, scale in each.items()}
+        return {"weights": self.standard} | scales
 
     @cached_property
     def in_units(self) -> Floats:

@@ -120,6 +120,17 @@ class Definition:
         nodes = (node for expression, _ in self.expressions() for node in walk(expression))
         return list(dict.fromkeys(node for node in nodes if isinstance(node, NetworkCall) and node.output == 0))
 
+    def first_call(self, network: str) -> NetworkCall:
+        return next(call for call in self.network_calls if call.operation == network)
+
+    @cached_property
+    def feeds_states(self) -> bool:
+        """Whether a network is in the dynamics, so that what it gives at one time matters at later ones."""
+        rates = [derivative.expression for derivative in self.derivatives]
+        read = self.reads(rates)
+        expressions = rates + [variable.expression for variable in self.variables if variable.name in read]
+        return any(isinstance(node, NetworkCall) for expression in expressions for node in walk(expression))
+
     @property
     def has_kink(self) -> bool:
         return any(response.draw.distribution.has_kink for response in self.responses)

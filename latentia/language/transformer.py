@@ -12,6 +12,7 @@ from latentia.arithmetic import ARRAYS
 from latentia.distributions import DISTRIBUTIONS
 from latentia.errors import ModelError
 from latentia.language import statements as st
+from latentia.language.activations import ACTIVATIONS
 from latentia.language.expressions import (
     FUNCTIONS,
     Call,
@@ -29,7 +30,6 @@ from latentia.language.scope import Scope
 MAX_DEPTH = 100
 MAX_LATENTS = 60
 MAX_WIDTH, MAX_LAYERS = 1024, 9
-ACTIVATIONS = ("tanh", "sigmoid", "silu", "relu", "leaky_relu", "selu", "softplus")
 CARRY_RULES = ("locf", "nocb", "linear")
 DOSE_SETTINGS = ("lag", "fraction", "rate", "duration")
 _LATENT_USAGE = "Normal(var=...), Normal(sd=...), Normal(cov=[[...], [..., ...]]) or Categorical([...])"
@@ -102,7 +102,7 @@ class StatementBuilder(Transformer_NonRecursive):
             raise self._fault(f"`{unknown[0]}` is not locf, nocb or linear. Put commas between covariates.")
         # A rule at the end of the line alone covers the whole line.
         shared = None if any(rules[:-1]) else rules[-1]
-        declared: list[Any] = [(*item.children, *item.children[0].children) for item in carried]  # type: ignore[union-attr]
+        declared: list[Any] = [(*item.children, *item.children[0].children) for item in carried]
         # Lazily, so that the scope can refuse a line of many long vectors before it is written out.
         return (
             st.Covariate(self.line, element, str(rule or shared) if rule or shared else None, size and _plain(name))

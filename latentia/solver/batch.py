@@ -48,11 +48,10 @@ class Batch:
         self.tracks = self._tracks(timeline.tracks, places, self.samples.at)
         self.cycles = self._tracks(timeline.cycles, places, 2 * steady.at)
 
-        kind = timeline.items["kind"]
-        most = 2 + system.dynamics.breaks.numel() * (kind == schedule.CONTEXT)
-        totals = np.append(0, np.cumsum(most + 2 * schedule.MAX_EARLIER_DOSES * (kind == schedule.EARLIER_DOSES)))
-        both = np.concatenate([self.tracks, self.cycles])
-        self.event_capacity = int((totals[both["last"]] - totals[both["first"]]).max())
+        first, last = (np.concatenate([self.tracks[end], self.cycles[end]]) for end in ("first", "last"))
+        contexts, trains = timeline.items_before[:, last] - timeline.items_before[:, first]
+        events = 2 * (last - first + schedule.MAX_EARLIER_DOSES * trains) + system.dynamics.breaks.numel() * contexts
+        self.event_capacity = int(events.max())
 
     def split(self, pool: Floats) -> list[Floats]:
         """Views of the contexts, the doses and the steady states in a pool, or in a stack of its cotangents."""

@@ -25,6 +25,14 @@ class Structure:
     infused: tuple[int, ...]  # states that get an infusion
     censored: bool
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """Every batch looks its code up, and hashing a model walks all its expressions."""
+        return hash((self.model, self.occasions, self.infused, self.censored))
+
     def copies(self, per: str | None) -> int:
         return self.occasions[self.model.occasion_columns.index(per)] if per else 1
 

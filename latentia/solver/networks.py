@@ -4,29 +4,19 @@ Activations are ordinary operations, but each layer's product with its weights i
 turns into loops. CasADi differentiates a call into another call, and the new one's name says what it must compute.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import casadi as ca
 
 from latentia.arithmetic import Value
+from latentia.language.activations import ACTIVATIONS
 from latentia.language.model import Definition
 from latentia.solver.symbols import SYMBOLS
 
 # Stands for all the weights. Every call reads it, so no call that owes them a cotangent is dropped as dead code.
 WEIGHTS = ca.SX.sym("weights")
-SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-
-ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
-    "tanh": SYMBOLS.tanh,
-    "sigmoid": lambda x: (1 + SYMBOLS.tanh(x / 2)) / 2,
-    "silu": lambda x: x * (1 + SYMBOLS.tanh(x / 2)) / 2,
-    "relu": lambda x: SYMBOLS.where(x < 0, 0.0, x),
-    "leaky_relu": lambda x: SYMBOLS.where(x < 0, 0.2 * x, x),
-    "selu": lambda x: SELU_SCALE * SYMBOLS.where(x < 0, SELU_ALPHA * (SYMBOLS.exp(x) - 1), x),
-    "softplus": lambda x: SYMBOLS.where(x < 0, 0.0, x) + SYMBOLS.log1p(SYMBOLS.exp(-SYMBOLS.abs(x))),
-}
 
 
 class LayerCall(NamedTuple):
@@ -48,7 +38,7 @@ def run_network(model: Definition, name: str, arguments: Sequence[Value]) -> ca.
     network, signal = model.network(name), ca.vertcat(*arguments)
     for depth, layer in enumerate(model.layers[name]):
         if depth:
-            signal = ACTIVATIONS[network.activation](signal)
+            signal = ACTIVATIONS[network.activation](SYMBOLS, signal)
         signal = _product(*layer)(ca.vertcat(signal, WEIGHTS))
     return signal
 

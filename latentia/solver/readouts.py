@@ -73,7 +73,9 @@ def likelihood(system: System) -> Kernel:
                 ca.vec(information.T)[np.ravel_multi_index(np.tril_indices(count), (count, count)).tolist()],
             ]
         applies = sample.is_fitted * (sum(sample.response == index for index in members) if len(groups) > 1 else 1)
-        total = total + masked(applies, ca.substitute(ca.densify(stack(terms)), symbols, chosen))
+        # Another line's value may be impossible here, and its NaN would reach the second derivatives.
+        given = stack([chosen, ca.if_else(applies, sample.value, 1)])
+        total = total + masked(applies, ca.substitute(ca.densify(stack(terms)), stack([symbols, sample.value]), given))
     return sample.kernel(sums=total)
 
 

@@ -1,6 +1,7 @@
 """Lays a table's rows out as tracks of items, with additional doses written out. Done once for each table."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,12 @@ class Timeline:
     contexts: Ragged
     doses: Ragged
     rows: Floats  # each row of the events, as `Equations.row`
+
+    @cached_property
+    def items_before(self) -> Ints:
+        """[2, items + 1]: how many are contexts, and how many trains of earlier doses."""
+        is_kind = [self.items["kind"] == kind for kind in (kinds.CONTEXT, kinds.EARLIER_DOSES)]
+        return np.pad(np.cumsum(is_kind, axis=1), ((0, 0), (1, 0)))
 
 
 class _Entries(NamedTuple):
@@ -160,7 +167,8 @@ def _entries(events: Events, track: Ints, ends: Floats, ties: Floats, from_zero:
     kind = np.repeat([0, 1, 2], [len(early), len(track), len(repeated)])
     # An additional dose comes after a row at the same time.
     key = time + (kind == 2) * ties[track[row]]
-    order = np.lexsort((key, track[row]))
+    # Complex numbers sort by both parts, and faster than `lexsort` where most are in order already.
+    order = np.argsort(track[row] + 1j * key, kind="stable")
     row, kind = row[order], kind[order]
     return _Entries(track[row], row, time[order], key[order], kind == 1, events.is_dose[row] & (kind > 0))
 

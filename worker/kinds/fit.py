@@ -111,8 +111,6 @@ def started_from(engine: Engine, id: str, spec: Spec) -> Spec:
 
 def plan_of(search: Search, spec: Spec, seed: int) -> Plan:
     family = models.model_class(spec.family)
-    if spec.family == "nlme":
-        raise InputError("An nlme model has no settings to search. Remove `search`.")
     return Plan.of(search, spec, family.search_space(spec) if hasattr(family, "search_space") else {}, seed)
 
 

@@ -29,8 +29,11 @@ def compare(models: dict[str, Model]) -> Result:
                 "compared. Refit them to the same samples, with the same `where` and censoring."
             )
     table = pd.DataFrame([{"model": name} | {key: m.summary[key] for key in FIELDS} for name, m in models.items()])
+    table = table.astype({"aic": float, "bic": float})
     gain = 2 * (table["log_likelihood"] - table["log_likelihood"][0])
     extra = table["estimated_parameters"] - table["estimated_parameters"][0]
+    # A model with networks has no AIC, since its weights are no whole degrees of freedom.
+    extra = extra.where((table["aic"] + table["aic"][0]).notna())
     table = table.assign(
         delta_aic=table["aic"] - table["aic"].min(),
         delta_bic=table["bic"] - table["bic"].min(),

@@ -12,6 +12,7 @@ from latentia.families.nlme.pooled import pooled_start
 from latentia.families.nlme.screening import require_typical_fit
 from latentia.families.specs import NlmeSpec
 from latentia.inference.importance import SampledEvaluation, Sampler
+from latentia.inference.marginal import Evaluation
 from latentia.inference.objective import Iterate, prior_of
 from latentia.inference.optimiser import Optimum, minimise
 from latentia.inference.parameters import Population, Space, Values, covariance_cells
@@ -30,6 +31,7 @@ LEAST_EFFICIENCY = 0.7  # of the effective draws, against those where they were 
 
 
 def choose_method(asked: str | None, model: Definition, is_censored: bool) -> str:
+    """By default, the approximation that suits the responses."""
     is_plain = not is_censored and all(response.draw.distribution.is_gaussian for response in model.responses)
     if asked == "focei" and not is_plain:
         raise InputError("`focei` needs every response to be normal or log-normal, and uncensored. Use `laplace`.")
@@ -73,10 +75,18 @@ class Estimation:
 
     def iterate_at(self, space: Space, coordinates: np.ndarray) -> Iterate:
         position = space.at(coordinates)
-        evaluation = evaluate(
-            self.design, position.population, approximation_for(self.method, self.design), self.runtime
-        )
-        return Iterate(space, self._prior, position, evaluation)
+        return Iterate(space, self._prior, position, self.modes_at(position.population))
+
+    def modes_at(self, population: Population) -> Evaluation:
+        return evaluate(self.design, population, approximation_for(self.method, self.design), self.runtime)
+
+    def on_sample(self, most: int, spec: NlmeSpec) -> "Estimation":
+        """Of that many subjects at most, taken at random."""
+        design, events = self.design, self.design.events
+        if design.subject_count > most:
+            chosen = np.random.default_rng(self.seed).choice(design.subject_count, most, replace=False)
+            design = bind(design.model, events.table[np.isin(events.subject, chosen)])
+        return Estimation(design, self.method, spec, self.seed, self.runtime)
 
     def _report(self, iterate: Iterate) -> None:
         self.runtime.report(
@@ -99,12 +109,10 @@ class Estimation:
 
     def _near(self, start: Values, is_guess: bool) -> Iterate:
         """At the default method's optimum, which among many subjects is that of a sample, if the sample settles it."""
-        design, events = self.design, self.design.events
+        design = self.design
         if design.subject_count > MANY_SUBJECTS:
-            chosen = np.random.default_rng(self.seed).choice(design.subject_count, MANY_SUBJECTS, replace=False)
             with suppress(InputError, FitError):
-                sample = bind(design.model, events.table[np.isin(events.subject, chosen)])
-                estimation = Estimation(sample, self.method, self.spec, self.seed, self.runtime)
+                estimation = self.on_sample(MANY_SUBJECTS, self.spec)
                 found = estimation._approximate(start, is_guess)
                 if found.converged and estimation._released(start, found) is None:
                     space = Space(design.structure, design.model, found.iterate.position.values)

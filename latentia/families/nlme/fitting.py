@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from latentia.families.nlme.estimation import REFINING, Estimation, approximation_for
+from latentia.families.nlme.estimation import REFINING, Estimation
 from latentia.families.nlme.flip_flop import Kinetics
-from latentia.families.nlme.individuals import Individuals, evaluate, objective_constants
+from latentia.families.nlme.individuals import Individuals, objective_constants
 from latentia.families.nlme.likelihoods import subject_likelihoods
 from latentia.inference.marginal import Evaluation
 from latentia.inference.optimiser import Optimum
@@ -27,7 +27,7 @@ FINAL_DRAWS = 4  # times those of the fit, and fresh, since the optimum flatters
 class Fit:
     values: Values
     summary: dict[str, Any]
-    covariance: dict[str, Any]  # `names`, the `matrix` of their estimates, and whether any is `unidentifiable`
+    covariance: dict[str, Any] | None  # `names`, the `matrix` of their estimates, and whether any is `unidentifiable`
 
 
 def fit(estimation: Estimation, start: Values, *, is_guess: bool = False) -> Fit:
@@ -55,7 +55,7 @@ def fit(estimation: Estimation, start: Values, *, is_guess: bool = False) -> Fit
 def likelihood_summary(estimation: Estimation, position: Position, modes: Evaluation | None = None) -> dict[str, Any]:
     """The part of a summary that needs no gradient. `converged` and `warnings` speak of the subjects alone."""
     design, method, population = estimation.design, estimation.method, position.population
-    modes = modes or evaluate(design, population, approximation_for(method, design), estimation.runtime)
+    modes = modes or estimation.modes_at(population)
     found = subject_likelihoods(modes, population, method, FINAL_DRAWS * estimation.draws, estimation.seed)
     individuals, log_likelihood = Individuals(modes, population), -float(found.losses.sum())
     shrinkage = individuals.latent_shrinkage()

@@ -17,7 +17,7 @@ from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.compiled import Readout
 from latentia.solver.design import Design
-from latentia.solver.lanes import NO_WEIGHTS, Floats
+from latentia.solver.lanes import Floats
 from latentia.solver.solution import Solution, read_baselines
 
 
@@ -28,7 +28,7 @@ def read_samples(
     runtime: Runtime,
     *,
     with_tangents: bool,
-    weights: Floats = NO_WEIGHTS,
+    weights: Floats,
 ) -> Floats:
     """The readout at every sample, given one row of inputs for each subject."""
 
@@ -41,7 +41,7 @@ def read_samples(
     return np.concatenate(in_parallel(read, split(design.subject_costs, runtime.threads), runtime))
 
 
-def cluster_shares(batch: Batch, inputs: Floats, weights: Floats = NO_WEIGHTS) -> Floats:
+def cluster_shares(batch: Batch, inputs: Floats, weights: Floats) -> Floats:
     """[runs, clusters]: the prior probabilities."""
     if not (cluster := batch.design.model.cluster):
         return np.ones((len(inputs), 1))

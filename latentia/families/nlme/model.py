@@ -1,6 +1,6 @@
 """The `nlme` family behind the common protocol."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from importlib.resources import files
 from typing import Any, ClassVar, Self
@@ -14,20 +14,30 @@ from latentia.families.base import Artifact, Holdout, Model, Result
 from latentia.families.nlme import bootstrap, diagnostics, fitting, library, scenarios, screening, subjects
 from latentia.families.nlme.dosing_checks import require_doses, require_sound_dosing, undosed_subjects
 from latentia.families.nlme.estimation import Estimation, choose_method
+from latentia.families.nlme.holdout import Judge, split_subjects
 from latentia.families.nlme.individuals import Individuals, evaluate
 from latentia.families.nlme.library.scales import guess_start
+from latentia.families.nlme.neural import fitting as neural
+from latentia.families.nlme.neural import settings
+from latentia.families.nlme.neural.curves import network_curves
+from latentia.families.nlme.neural.ranges import Ranges, simulation_warnings
+from latentia.families.nlme.neural.start import require_trainable
 from latentia.families.nlme.predictive_check import predictive_check
 from latentia.families.nlme.simulation import Simulation, draw_populations
 from latentia.families.nlme.starting import inherited
 from latentia.families.nlme.trial import Trial, new_trial
 from latentia.families.specs import NlmeSpec
 from latentia.inference.parameters import Population, Values, start_values, with_changes
+from latentia.inference.splits import shared_subjects
+from latentia.inference.weights import Weights
 from latentia.language.model import Definition, parse_model
 from latentia.runtime import Runtime
 from latentia.solver.design import Design, bind
+from latentia.tables.columns import find_column
 from latentia.tables.reading import read_table
 
 Data = pd.DataFrame | None
+ENCODER = "encoder/"  # before the names of its arrays
 
 
 @dataclass(frozen=True)
@@ -37,38 +47,69 @@ class NlmeModel(Model):
     summary: dict[str, Any]
     covariance: dict[str, Any] | None = None
     levels: screening.Levels = field(default_factory=dict)
+    weights: Weights | None = None
+    encoder: Artifact | None = None
 
     accepts: ClassVar = {verb: set(options.model_fields) for verb, options in asked.VERB_OPTIONS.items()}
 
     @classmethod
     def define(cls, spec: NlmeSpec, values: Values) -> Self:
-        spec = spec.model_copy(update={"code": _code_of(spec), "library": None})
-        model = parse_model(_code_of(spec))
-        chosen = with_changes(model, start_values(model), spec.start | values)
-        method = choose_method(spec.method, model, is_censored=False)
-        return cls(spec, chosen, {"method": method, "parameters": fitting.describe(chosen, {}), "warnings": []})
+        if (model := cls._unfitted(spec, values)).definition.networks:
+            raise InputError("A network has no weights until it is fitted. Use POST /v1/fit.")
+        return model
 
     @classmethod
     def check(cls, spec: NlmeSpec, data: pd.DataFrame, holdout: Holdout | None = None) -> None:
-        if holdout:
-            raise InputError("An nlme fit uses all its data. Remove `validation`, and `score` the held-out subjects.")
         start, design = cls._starting_point(spec, data)
-        start._estimation(design, 0, Runtime()).require_feasible(start.values)
+        if holdout:
+            start._split(design, holdout, seed=0)
+        estimation = start._estimation(design, 0, Runtime())
+        if design.model.networks:
+            require_trainable(estimation, start.values)
+        else:
+            estimation.require_feasible(start.values)
 
     @classmethod
     def fit(
         cls, spec: NlmeSpec, data: pd.DataFrame, seed: int, runtime: Runtime, holdout: Holdout | None = None
     ) -> Self:
         start, design = cls._starting_point(spec, data)
-        fit = fitting.fit(start._estimation(design, seed, runtime), start.values, is_guess=spec.library is not None)
-        return cls(start.spec, fit.values, fit.summary, fit.covariance, screening.text_levels(design.model, data))
+        if not holdout and settings.could_memorise(design):
+            holdout = Holdout()
+        training, withheld = start._split(design, holdout, seed) if holdout else (design, None)
+        estimation, judge = start._estimation(training, seed, runtime), withheld and Judge(withheld, runtime)
+        if design.model.networks:
+            fit, weights = neural.fit(estimation, start.values, judge)
+        else:
+            fit, weights = fitting.fit(estimation, start.values, is_guess=spec.library is not None), None
+        summary = fit.summary | (judge.summary(fit.values, weights, seed) if judge else {})
+        if holdout and holdout.table is not None:
+            summary["warnings"] += shared_subjects(data, holdout.table, find_column(data, "ID"), "validation")
+        levels = screening.text_levels(design.model, data)
+        model = cls(start.spec, fit.values, summary, fit.covariance, levels, weights)
+        return model.with_encoder(data, seed, runtime) if spec.encoder else model
+
+    @classmethod
+    def search_space(cls, spec: NlmeSpec) -> dict[str, Any]:
+        if not parse_model(_code_of(spec)).networks:
+            raise InputError("An nlme model with no `network` has no settings to search. Remove `search`.")
+        return settings.SEARCH_SPACE
 
     @classmethod
     def from_artifact(cls, spec: NlmeSpec, artifact: Artifact) -> Self:
-        return cls(spec, **artifact.state)
+        state, arrays = dict(artifact.state), artifact.arrays
+        encoder = state.pop("encoder", None)
+        of_encoder = {name.removeprefix(ENCODER): array for name, array in arrays.items() if name.startswith(ENCODER)}
+        model = cls(spec, **state, encoder=Artifact(encoder, of_encoder) if encoder else None)
+        return replace(model, weights=Weights.from_arrays(model.definition, arrays)) if "weights" in arrays else model
 
     def to_artifact(self) -> Artifact:
-        return Artifact({name: getattr(self, name) for name in ("values", "summary", "covariance", "levels")})
+        state = {name: getattr(self, name) for name in ("values", "summary", "covariance", "levels")}
+        arrays = self.weights.to_arrays() if self.weights else {}
+        if self.encoder:
+            state["encoder"] = self.encoder.state
+            arrays |= {ENCODER + name: array for name, array in self.encoder.arrays.items()}
+        return Artifact(state, arrays)
 
     @classmethod
     def warm_up(cls) -> None:
@@ -82,7 +123,11 @@ class NlmeModel(Model):
 
     @cached_property
     def definition(self) -> Definition:
-        return parse_model(_code_of(self.spec))
+        return settings.with_settings(parse_model(_code_of(self.spec)), self.spec, self.summary.get("subjects", 1))
+
+    @property
+    def verbs(self) -> list[str]:
+        return [verb for verb in super().verbs if self.weights or verb != "network_curves"]
 
     @property
     def columns(self) -> list[str]:
@@ -97,18 +142,35 @@ class NlmeModel(Model):
 
     def score(self, data: Data, options: asked.ScoreOptions, runtime: Runtime) -> Result:
         design, population = self._bind_values(data, options)
-        usual = self.spec.method or (None if design.structure.censored else self.summary["method"])
+        is_ruled_out = self.summary["method"] == "focei" and design.structure.censored
+        usual = self.spec.method or (None if is_ruled_out else self.summary["method"])
         method = choose_method(options.method or usual, design.model, design.structure.censored)
         return subjects.score(design, population, method, options, runtime)
 
     def encode(self, data: Data, options: asked.EncodeOptions, runtime: Runtime) -> Result:
-        if options.method not in (None, "exact"):
-            raise InputError(f"An nlme model encodes by `exact` alone, not `{options.method}`. Remove `method`.")
-        return subjects.encode(self._individuals(*self._bind_values(data, options), runtime), options)
+        if options.draws and options.method != "variational":
+            raise InputError('`draws` come from a posterior. Add `"method": "variational"`.')
+        design, population = self._bind_values(data, options)
+        if options.method == "amortized":
+            from latentia.families.nlme.encoder import serving
+
+            individuals_of = partial(self._individuals, population=population, runtime=runtime)
+            return serving.encode(self.encoder, design, population, individuals_of, options, runtime)
+        return subjects.encode(self._individuals(design, population, runtime), options)
+
+    def with_encoder(self, training: pd.DataFrame, seed: int, runtime: Runtime) -> Self:
+        """This model, with an encoder for subjects like these."""
+        from latentia.families.nlme.encoder import training as encoder_training
+
+        design, population = self._bind(training, asked.Options())
+        individuals_of = partial(self._individuals, population=population, runtime=runtime)
+        encoder, report = encoder_training.train_encoder(design, population, individuals_of, seed, runtime)
+        return replace(self, encoder=encoder, summary=self.summary | {"encoder": report})
 
     def predict(self, data: Data, options: asked.PredictOptions, runtime: Runtime) -> Result:
         design, population = self._bind(data, options)
-        return subjects.predict(design, lambda given: self._individuals(given, population, runtime), options, runtime)
+        infer = partial(self._individuals, population=population, runtime=runtime)
+        return subjects.predict(design, infer, self._ranges, options, runtime)
 
     def simulate(self, data: Data, options: asked.SimulateOptions, runtime: Runtime) -> Result:
         scenarios.require_coherent(options)
@@ -143,6 +205,9 @@ class NlmeModel(Model):
         people = diagnostics.baseline_covariates(design, options.covariates)
         return diagnostics.covariate_effects(self._individuals(design, population, runtime), people)
 
+    def network_curves(self, data: Data, options: asked.NetworkCurvesOptions, runtime: Runtime) -> Result:
+        return network_curves(self._individuals(*self._bind(data, options), runtime), self._ranges, options)
+
     def check_bootstrap(self, training: pd.DataFrame, stratify: list[str]) -> None:
         bootstrap.strata_of(self._bind(training, asked.Options())[0], stratify)
 
@@ -152,13 +217,14 @@ class NlmeModel(Model):
         design, _ = self._bind(training, asked.Options())
         strata, refits = bootstrap.strata_of(design, stratify), []
         # An estimate on its bound starts afresh, since another sample may not put it there.
-        start = self.define(self.spec, inherited(self.definition, self.summary["parameters"], was_fitted=True)).values
+        known = inherited(self.definition, self.summary["parameters"], was_fitted=not self.weights)
+        start = self._unfitted(self.spec, known).values
         for number in numbers:
             sample = bind(self.definition, bootstrap.resample(design, strata, np.random.default_rng([seed, number])))
-            estimation = Estimation(sample, self.summary["method"], self.spec.draws, seed, runtime)
+            estimation = Estimation(sample, self.summary["method"], self.spec, seed, runtime)
             try:
-                best = estimation.best(start)
-                refits.append({"converged": best.converged, "values": best.iterate.position.values})
+                best = neural.finish(estimation, start, self.weights) if self.weights else estimation.best(start)
+                refits.append({"converged": best.converged, "values": best.position.values})
             except (InputError, FitError):
                 refits.append({"converged": False, "values": {}})
         return refits
@@ -182,33 +248,61 @@ class NlmeModel(Model):
         options: asked.SimulateOptions,
         runtime: Runtime,
     ) -> Result:
+        if self.weights and options.uncertainty:
+            raise InputError("A model with networks has no standard errors to draw from. Remove `uncertainty`.")
         if not options.uncertainty:
-            return scenarios.simulate(design, trial, lambda _: [population], options, runtime)
+            result = scenarios.simulate(design, trial, lambda _: [population], options, runtime)
+            if not (
+                self.weights and (beyond := simulation_warnings(design, population, self._ranges, options, runtime))
+            ):
+                return result
+            return replace(result, facts=result.facts | {"warnings": beyond + result.facts.get("warnings", [])})
         if not self.covariance or self.covariance["unidentifiable"]:
             raise InputError("`uncertainty` needs a fitted model whose parameters are all identifiable. Fit one first.")
         draw = partial(draw_populations, design, self.values, self.covariance, options)
         return scenarios.simulate(design, trial, draw, options, runtime)
 
+    @property
+    def _ranges(self) -> Ranges:
+        return {name: network["inputs"] for name, network in self.summary.get("networks", {}).items()}
+
+    @classmethod
+    def _unfitted(cls, spec: NlmeSpec, values: Values) -> Self:
+        spec = spec.model_copy(update={"code": _code_of(spec), "library": None})
+        model = parse_model(_code_of(spec))
+        chosen = with_changes(model, start_values(model), spec.start | values)
+        method = _method_of(spec, model, is_censored=False)
+        settings.require_applicable(spec, model, method)
+        return cls(spec, chosen, {"method": method, "parameters": fitting.describe(chosen, {}), "warnings": []})
+
     @classmethod
     def _starting_point(cls, spec: NlmeSpec, data: pd.DataFrame) -> tuple[Self, Design]:
-        start = cls.define(spec, {})
+        start = cls._unfitted(spec, {})
         design, _ = start._bind_values(data, asked.Options())
         screening.require_tested_levels(design.model, screening.text_levels(design.model, data))
         if spec.library:
             guesses = guess_start(library.entry(spec.library), design)
-            start = cls.define(spec.model_copy(update={"start": guesses | spec.start}), {})
+            start = cls._unfitted(spec.model_copy(update={"start": guesses | spec.start}), {})
         return start, design
 
     def _estimation(self, design: Design, seed: int, runtime: Runtime) -> Estimation:
-        method = choose_method(self.spec.method, design.model, design.structure.censored)
-        return Estimation(design, method, self.spec.draws, seed, runtime)
+        model = settings.with_settings(design.model, self.spec, design.subject_count)
+        method = _method_of(self.spec, model, design.structure.censored)
+        return Estimation(replace(design, model=model) if model.networks else design, method, self.spec, seed, runtime)
+
+    def _split(self, design: Design, holdout: Holdout, seed: int) -> tuple[Design, Design]:
+        training, withheld = (
+            self._bind_values(part, asked.Options())[0] for part in split_subjects(design, holdout, seed)
+        )
+        return training, withheld
 
     def _bind(self, data: Data, options: asked.Options, *, needs_doses: bool = True) -> tuple[Design, Population]:
         if data is None:
             raise DataError("This model was not fitted, so it has no data of its own. Give `dataset` or `rows`.")
         screening.require_known_levels(self.levels, data)
         design = bind(self.definition, data)
-        population = Population.at(design.structure, with_changes(self.definition, self.values, options.values))
+        values = with_changes(self.definition, self.values, options.values)
+        population = Population.at(design.structure, values, self.weights)
         require_sound_dosing(design, population)
         if needs_doses:
             require_doses(design)
@@ -224,6 +318,11 @@ class NlmeModel(Model):
         method = "laplace" if self.summary["method"] == "laplace" else None
         method = choose_method(method, design.model, design.structure.censored)
         return Individuals(evaluate(design, population, method, runtime), population)
+
+
+def _method_of(spec: NlmeSpec, model: Definition, is_censored: bool) -> str:
+    """A network learns to flatter an approximation about the modes, and then predicts new subjects worse."""
+    return choose_method(spec.method or ("variational" if model.networks else None), model, is_censored)
 
 
 def _code_of(spec: NlmeSpec) -> str:

@@ -14,9 +14,9 @@ from latentia.families.nlme.individuals import (
     Individuals,
     evaluate,
     objective_constants,
-    read_samples,
 )
 from latentia.families.nlme.likelihoods import subject_likelihoods, subject_warnings
+from latentia.families.nlme.neural.ranges import Ranges, extrapolated
 from latentia.families.nlme.screening import split_outputs
 from latentia.families.options import EncodeOptions, PredictOptions, ScoreOptions
 from latentia.inference.parameters import Population
@@ -58,7 +58,7 @@ def encode(individuals: Individuals, options: EncodeOptions) -> Result:
 
 
 def predict(
-    design: Design, infer: Callable[[Design], Individuals], options: PredictOptions, runtime: Runtime
+    design: Design, infer: Callable[[Design], Individuals], ranges: Ranges, options: PredictOptions, runtime: Runtime
 ) -> Result:
     runtime.require_room_for(len(design.observations.row))
     variables, columns = split_outputs(design.model, options.outputs)
@@ -69,11 +69,14 @@ def predict(
         design = design.fitting_only(is_given)
     individuals, extra = infer(design), {}
     if variables:
-        read = read_samples(design, individuals.inputs, Variables(variables), runtime, with_tangents=True)
+        read = individuals.read(Variables(variables))
         extra = dict(zip(variables, read.T, strict=False))
     if options.interval:
         extra |= prediction_limits(individuals, variables, options.interval, options.drawn_seed)
-    facts = _facts(design, subject_warnings(individuals.evaluation))
+    beyond: list[str] = []
+    if ranges:
+        extra["extrapolated"], beyond = extrapolated(individuals, ranges)
+    facts = _facts(design, beyond + subject_warnings(individuals.evaluation))
     return Result(results.predicted(individuals, extra, columns + options.keep), facts)
 
 

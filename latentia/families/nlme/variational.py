@@ -30,6 +30,7 @@ BATCH_SIZE = 256
 STEPS = 500
 REFINING_STEPS, MOST_BATCHES = 40, 10  # from the optimum of another method
 LEARNING_RATE = 0.02
+WARM_UP_STEPS = 10
 STEPS_BETWEEN_VALIDATIONS = 10
 # A posterior that the population has left further behind than this is solved again before it gives a gradient.
 STALE_GAIN, CATCHING_UP = 1.0, 3
@@ -38,17 +39,20 @@ STALE_GAIN, CATCHING_UP = 1.0, 3
 def train_variational(
     design: Design,
     space: Space,
-    start: Floats,
-    spec: NlmeSpec,
+    schedule: Schedule,
     seed: int,
     runtime: Runtime,
     validate: Callable[[Position], float] | None = None,
-    usual: dict[str, Any] | None = None,
 ) -> tuple[Floats, History]:
-    """The coordinates at the end, or where `validate` was lowest. `usual` holds defaults for fields of `Schedule`."""
-    modes = evaluate(design, space.at(start).population, approximation_for("variational", design), runtime)
-    training = Training(design, space, start, space.units(start), Posteriors.about_modes(modes), seed, runtime)
-    history = training.run(schedule_for(design, spec, usual or {}), validate)
+    """The coordinates at the end, or where `validate` was lowest."""
+    modes = evaluate(design, space.at(space.start).population, approximation_for("variational", design), runtime)
+    units = space.units(space.start)
+    # A slope on age in days has a far smaller natural step than the space knows.
+    slopes = np.flatnonzero(~space.is_bounded[: len(space.names)])
+    if len(slopes):
+        units[slopes] = subject_scales(modes.scores(space.at(space.start)), units)[slopes]
+    training = Training(design, space, space.start, units, Posteriors.about_modes(modes), seed, runtime)
+    history = training.run(replace(schedule, warm_up=WARM_UP_STEPS), validate)
     return training.coordinates, history
 
 
@@ -142,7 +146,8 @@ class Training(nn.Module):
         position = self.space.at(coordinates.detach().numpy())
         population, count = position.population, self.design.model.cluster_count
         rule = coarse_rule(len(population.factor), self._rng)
-        climb = Climb(self.design, rule, STALE_GAIN, CATCHING_UP, self.runtime)
+        catching_up = CATCHING_UP if len(batch) < self.design.subject_count else 0
+        climb = Climb(self.design, rule, STALE_GAIN, catching_up, self.runtime)
         shards = climb.shards(np.sort(batch.numpy()))
         found = in_parallel(lambda runs: climb.settle(population, runs, self.posteriors[runs]), shards, self.runtime)
         bounds = []

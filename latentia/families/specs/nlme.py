@@ -1,3 +1,4 @@
+import re
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -17,6 +18,11 @@ class NlmeSpec(TrainingSpec):
     start: dict[str, float] = Field(default={}, description="Start values, in place of those in the text.")
     draws: int = Field(default=512, ge=64, le=100_000, description="For each subject, with `importance`.")
     encoder: bool = Field(default=False, description="Train an encoder too, for `amortized` encoding.")
+
+    @property
+    def may_use_torch(self) -> bool:
+        has_network = re.search(r"^[ \t]*network\s", self.code or "", re.MULTILINE)
+        return bool(self.encoder or self.method == "variational" or has_network)
 
     @model_validator(mode="after")
     def require_one_source(self) -> Self:

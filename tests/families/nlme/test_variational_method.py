@@ -8,7 +8,7 @@ import pytest
 import torch
 from scipy import optimize, stats
 
-from latentia.families.nlme.variational import Training, train_variational
+from latentia.families.nlme.variational import Training, schedule_for, train_variational
 from latentia.families.specs import NlmeSpec
 from latentia.inference.cubature import coarse_rule, fine_rule
 from latentia.inference.parameters import Space, start_values
@@ -86,7 +86,8 @@ def test_a_fit_ends_at_the_top_of_the_bound_with_its_sandwich(start, summit):
 def test_minibatches_alone_reach_the_top(summit):
     design, space = problem(COUNTS, COUNTED)
     spec = NlmeSpec(family="nlme", code=COUNTS, batch_size=10, epochs=50, learning_rate=0.1)
-    found, history = train_variational(design, space, space.start + 1, spec, 1, Runtime())
+    space = Space(design.structure, design.model, space.at(space.start + 1).values)
+    found, history = train_variational(design, space, schedule_for(design, spec, {}), 1, Runtime())
     assert len(history.curve) == 50
     assert best_posteriors(*space.at(found).values.values())[0].sum() > best_posteriors(*summit)[0].sum() - 0.02
 
@@ -100,7 +101,7 @@ def test_training_stops_early_and_keeps_the_best_validated_point():
         return abs(len(seen) - 3)
 
     spec = NlmeSpec(family="nlme", code=COUNTS, patience=15)
-    found, history = train_variational(design, space, space.start, spec, 1, Runtime(), validate)
+    found, history = train_variational(design, space, schedule_for(design, spec, {}), 1, Runtime(), validate)
     assert (history.best_epoch, len(history.curve), len(seen)) == (20, 35, 4)
     np.testing.assert_array_equal(found, seen[2])
 

@@ -1,0 +1,1 @@
+"""Population models with networks in them."""
