@@ -11,14 +11,32 @@ from latentia.arithmetic import ARRAYS
 from latentia.errors import DataError, InputError, ModelError
 from latentia.language.expressions import Call, Expression, Name, Number, apply, names_in, text_test
 from latentia.language.parser import parse_expression
-from latentia.tables.columns import numbers, require_column
+from latentia.tables.columns import find_column, numbers, require_column
+from latentia.tables.rows import row_at
 
 
 def select_rows(frame: pd.DataFrame, expression: str) -> pd.DataFrame:
-    chosen = frame[matching_rows(frame, expression, "`where`")]
+    is_chosen = matching_rows(frame, expression, "`where`")
+    chosen = frame[is_chosen]
     if chosen.empty:
         raise InputError(f"No row meets `{expression}`. Check its values and their letter case.")
+    _refuse_lost_events(frame, is_chosen, expression)
     return chosen
+
+
+def _refuse_lost_events(frame: pd.DataFrame, is_chosen: NDArray[np.bool_], expression: str) -> None:
+    """A filter on the kind of sample would drop the rows that carry scans, and leave the earlier scan in force."""
+    kind, ids = find_column(frame, "EVID"), find_column(frame, "ID")
+    read = {_column(frame, name.name) for name in names_in(parse_expression(expression))}
+    if kind is None or ids is None or kind in read:
+        return
+    is_blank = frame[list(read)].isna().any(axis=1)
+    if (lost := ~is_chosen & is_blank & (frame[kind] == 2) & frame[ids].isin(frame[ids][is_chosen])).any():
+        raise DataError(
+            f"`{expression[:200]}` drops this event for its empty cell. Start it with `EVID == 2 or` to keep such "
+            "rows, or `EVID != 2 and` to drop them.",
+            row=row_at(frame, lost.argmax()),
+        )
 
 
 @contextmanager
