@@ -1,6 +1,5 @@
 """The `latentia` command. Imports wait until a command runs, so that `--help` is instant."""
 
-import logging
 import os
 import sys
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from app import logs, storage_commands
 from latentia.errors import LatentiaError
 
 cli = typer.Typer(
@@ -16,6 +16,7 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+cli.add_typer(storage_commands.cli)
 
 Data = Annotated[Path, typer.Option(envvar="LATENTIA_DATA", help="The folder for the database and the key.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
@@ -85,9 +86,7 @@ def main() -> None:
         os.environ.setdefault(pool, "1")
     # Jobs share cores, and an OpenMP thread that spins while it waits keeps the one it waits for from running.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    for package in ("app", "worker"):
-        logging.getLogger(package).setLevel(logging.INFO)
+    logs.configure()
     try:
         cli()
     except LatentiaError as error:

@@ -12,7 +12,7 @@ from fastapi_offline import FastAPIOffline
 from sqlalchemy import Engine
 
 from app import examples, problems
-from app.routes import datasets, fit, health, jobs, joins, library, models, reports, verbs
+from app.routes import datasets, fit, health, jobs, joins, library, metrics, models, reports, transfer, verbs
 from app.service import Service
 from latentia.store.problems import SetupError
 from latentia.store.settings import Settings
@@ -37,7 +37,7 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     problems.install(app)
-    for resource in (datasets, joins, fit, jobs, models, verbs, reports, library, health):
+    for resource in (datasets, joins, fit, jobs, transfer, models, verbs, reports, library, health, metrics):
         app.include_router(resource.router)
     return app
 

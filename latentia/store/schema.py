@@ -1,5 +1,7 @@
 """The tables. A change here needs a new file in `migrations/versions`. Times are seconds since 1970."""
 
+from typing import Any
+
 from sqlalchemy import (
     JSON,
     BigInteger,
@@ -15,7 +17,17 @@ from sqlalchemy import (
     Text,
 )
 
+from latentia.store import workspaces
+
 metadata = MetaData()
+
+
+def workspace_column() -> Column[str]:
+    def of_engine(context: Any) -> str:
+        return workspaces.of(context.root_connection.engine)
+
+    return Column("workspace", Text, nullable=False, default=of_engine)
+
 
 # Bulky columns come last: SQLite reads through a row to reach a later column.
 datasets = Table(
@@ -23,6 +35,7 @@ datasets = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("created_at", Double, nullable=False),
+    workspace_column(),
     Column("name", Text),
     Column("row_count", BigInteger, nullable=False),
     Column("columns", JSON, nullable=False),
@@ -39,6 +52,7 @@ models = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("created_at", Double, nullable=False),
+    workspace_column(),
     Column("family", Text, nullable=False),
     Column("dataset", ForeignKey("datasets.id"), index=True),
     Column("spec", JSON, nullable=False),
@@ -56,6 +70,7 @@ jobs = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("created_at", Double, nullable=False),
+    workspace_column(),
     Column("started_at", Double),
     Column("finished_at", Double),
     Column("kind", Text, nullable=False),
@@ -65,6 +80,7 @@ jobs = Table(
     Column("number", Integer, nullable=False),
     Column("attempt", Integer, nullable=False),
     Column("lost_attempts", Integer, nullable=False),
+    Column("wants_gpu", Boolean, nullable=False, default=False),
     Column("worker", Text),
     Column("lease_ends_at", Double),
     Column("model", Text),
@@ -86,12 +102,22 @@ job_inputs = Table(
     Column("model", ForeignKey("models.id")),
 )
 
+# How far an unfinished job has trained, for its next attempt.
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    Column("job", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
+)
+
 workers = Table(
     "workers",
     metadata,
     Column("name", Text, primary_key=True),
     Column("host", Text, nullable=False),
     Column("pid", Integer, nullable=False),
+    Column("has_gpu", Boolean, nullable=False, default=False),
     Column("seen_at", Double, nullable=False),
     # What the process is computing, which may be a job that has since been cancelled or deleted.
     Column("job", Text),

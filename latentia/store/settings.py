@@ -3,6 +3,7 @@
 import secrets
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import Literal
 
 from joblib import cpu_count
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
@@ -25,6 +26,11 @@ class Settings(BaseSettings):
     lease_seconds: PositiveFloat = 30
     max_upload_bytes: PositiveInt = 256 * 2**20
     max_json_bytes: PositiveInt = 16 * 2**20
+    max_queued_jobs: PositiveInt = 1000  # of one workspace
+    # Of one worker process. By default, its share of the machine's or the container's memory.
+    max_job_memory_bytes: PositiveInt | None = None
+    checkpoint_seconds: PositiveFloat = 30
+    log_format: Literal["text", "json"] | None = None  # by default text on a terminal, and JSON elsewhere
 
     def private_file(self, name: str) -> Path:
         """A file in the data folder. Both are made if they are missing, for their owner alone."""

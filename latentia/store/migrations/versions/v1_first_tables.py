@@ -12,6 +12,7 @@ def upgrade() -> None:
         "datasets",
         Column("id", Text, primary_key=True),
         Column("created_at", Double, nullable=False),
+        Column("workspace", Text, nullable=False),
         Column("name", Text),
         Column("row_count", BigInteger, nullable=False),
         Column("columns", JSON, nullable=False),
@@ -25,6 +26,7 @@ def upgrade() -> None:
         "models",
         Column("id", Text, primary_key=True),
         Column("created_at", Double, nullable=False),
+        Column("workspace", Text, nullable=False),
         Column("family", Text, nullable=False),
         Column("dataset", Text, ForeignKey("datasets.id"), index=True),
         Column("spec", JSON, nullable=False),
@@ -40,6 +42,7 @@ def upgrade() -> None:
         "jobs",
         Column("id", Text, primary_key=True),
         Column("created_at", Double, nullable=False),
+        Column("workspace", Text, nullable=False),
         Column("started_at", Double),
         Column("finished_at", Double),
         Column("kind", Text, nullable=False),
@@ -48,6 +51,7 @@ def upgrade() -> None:
         Column("number", Integer, nullable=False),
         Column("attempt", Integer, nullable=False),
         Column("lost_attempts", Integer, nullable=False),
+        Column("wants_gpu", Boolean, nullable=False),
         Column("worker", Text),
         Column("lease_ends_at", Double),
         Column("model", Text),
@@ -65,10 +69,17 @@ def upgrade() -> None:
         Column("model", Text, ForeignKey("models.id")),
     )
     op.create_table(
+        "checkpoints",
+        Column("job", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+        Column("name", Text, primary_key=True),
+        Column("content", LargeBinary, nullable=False),
+    )
+    op.create_table(
         "workers",
         Column("name", Text, primary_key=True),
         Column("host", Text, nullable=False),
         Column("pid", Integer, nullable=False),
+        Column("has_gpu", Boolean, nullable=False),
         Column("seen_at", Double, nullable=False),
         Column("job", Text),
     )

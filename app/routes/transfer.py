@@ -1,0 +1,3 @@
+from app.access import guarded_router
+
+router = guarded_router("models")
