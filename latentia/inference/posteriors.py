@@ -36,6 +36,7 @@ SOLVER_NOISE = 1e-5
 FRESH_SPREAD = 0.1  # against the prior's
 # Shards are cut for this many threads whatever there are, since torch's sums depend on the shape of a tensor.
 SHARD_THREADS = 4
+SHARD_EFFORT = 0.15  # each shard costs a millisecond of Python, which holds the GIL
 
 
 class _OfRuns:
@@ -170,7 +171,7 @@ class Climb:
     def shards(self, subjects: Ints) -> list[Ints]:
         """The runs of these subjects."""
         count = self.design.model.cluster_count
-        groups = split(self.design.subject_costs[subjects] * count * len(self.rule.shares), SHARD_THREADS, 0.5)
+        groups = split(self.design.subject_costs[subjects] * count * len(self.rule.shares), SHARD_THREADS, SHARD_EFFORT)
         return [(subjects[group, None] * count + np.arange(count)).ravel() for group in groups]
 
     def settle(self, population: Population, runs: Ints, start: Posteriors) -> Settled:

@@ -51,8 +51,11 @@ def _undo_rounds(
             if 0 <= cursor < job.lanes[lane]["cursor"]:
                 _undo_events(program, job, lane, cursor, of_samples, of_pool)
         if round_ >= 0:
-            copy_rows(work, 0, tape, round_ * program.proposal, program.proposal)
-            steps.prepare(program, work)
+            taped = round_ * (program.proposal + program.kept)
+            copy_rows(work, 0, tape, taped, program.proposal)
+            copy_rows(work, program.scratch, tape, taped + program.proposal, program.kept)
+            if not program.kept:
+                steps.prepare(program, work)
             for k in range(len(of_pool)):
                 of_states = _first_cotangent(program, k)
                 steps.reverse(program, work, of_states, of_states + program.constants)

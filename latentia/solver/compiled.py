@@ -100,6 +100,7 @@ class Compiled:
             verdict=verdict,
             scratch=scratch,
             cotangents=cotangents,
+            kept=step.kept_rows,
             weights=system.equations.model.weight_count,
         )
 

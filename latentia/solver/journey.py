@@ -62,7 +62,8 @@ class Journey:
             # Tracks of like length share a vector, so that few lanes idle.
             order = order[np.argsort(plan.steps[order], kind="stable")]
             rounds = int(plan.steps[order[-1]]) + self.batch.event_capacity
-            tape, cursors = np.empty((rounds * program.proposal, LANES)), np.empty((rounds, LANES), np.int64)
+            tape = np.empty((rounds * (program.proposal + program.kept), LANES))
+            cursors = np.empty((rounds, LANES), np.int64)
             job = self._job(program, plan, replays=True, cotangents=len(of_pool))
             walk_back(program, job, order, tape, cursors, of_samples, of_pool, of_weights)
             self.batch.runtime.raise_if_cancelled()

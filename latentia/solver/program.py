@@ -49,4 +49,5 @@ class Program(NamedTuple):
     verdict: int  # the size of the error, then the factor for the next step
     scratch: int
     cotangents: int
+    kept: int  # how many scratch rows, from the first, a tape keeps; with none, the step is prepared again
     weights: int  # how many; their cotangents follow those of the states and the constants

@@ -83,13 +83,15 @@ def walk(program: Program, job: Walk, order: Ints, tape: Floats, cursors: Ints) 
                 _choose_stride(program, job, lane)
         if not busy:
             break
+        steps.prepare(program, work)
         if rounds < len(cursors):
-            copy_rows(tape, rounds * program.proposal, work, 0, program.proposal)
+            taped = rounds * (program.proposal + program.kept)
+            copy_rows(tape, taped, work, 0, program.proposal)
+            copy_rows(tape, taped + program.proposal, work, program.scratch, program.kept)
             for lane in range(LANES):
                 cursors[rounds, lane] = job.lanes[lane]["cursor"] if job.lanes[lane]["track"] >= 0 else -1
         rounds += 1
-        steps.prepare(program, work)
-        steps.finish(program, work)
+        steps.finish(program, work, not job.replays)
         _judge(program, work, job.tolerance, job.replays or program.is_exact)
         for lane in range(LANES):
             if job.lanes[lane]["track"] >= 0 and _settle_step(program, job, lane):

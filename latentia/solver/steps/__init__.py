@@ -19,9 +19,9 @@ def prepare(program: Program, work: Floats) -> None:
 
 
 @inner
-def finish(program: Program, work: Floats) -> None:
+def finish(program: Program, work: Floats, needs_error: bool) -> None:
     if program.step == EXPLICIT:
-        explicit.finish(program, work)
+        explicit.finish(program, work, needs_error)
     elif program.step == LINEAR:
         linear.finish(program, work)
     else:

@@ -17,3 +17,4 @@ class Step:
     scratch_rows: int = 0
     sizes: tuple[int, ...] = ()
     is_exact: bool = False
+    kept_rows: int = 0  # if the first scratch rows are all that `reverse` needs, and cheaper to keep than to redo

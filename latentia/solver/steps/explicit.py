@@ -25,13 +25,14 @@ C1, C2, C3, C4, C5, C6 = (tuple(row[k] for row in (B, A6, A5, A4, A3, A2) if k <
 
 ALL_STAGES = (1.0,) * 7
 
-# Scratch rows, in multiples of the state's size. The slopes come first.
-POINTS, CARRIED, SEED, NODE = 7, 13, 20, 21
+# Scratch rows, in multiples of the state's size. The points of stages 1 to 5 come first.
+SLOPES, CARRIED, SEED, NODE = 5, 12, 19, 20
 
 
 def build(system: System) -> Step:
     kernel = Kernel([system.states.packed, system.constants, system.position], [system.push(system.slope).packed])
-    return Step([kernel], lambda: [kernel.reverse(0, 1)], scratch_rows=NODE * system.states.packed.numel() + 1)
+    size = system.states.packed.numel()
+    return Step([kernel], lambda: [kernel.reverse(0, 1)], scratch_rows=NODE * size + 1, kept_rows=SLOPES * size)
 
 
 @inner
@@ -50,32 +51,44 @@ def _set_node(program: Program, work: Floats, stage: int) -> int:
 
 
 @inner
-def _stage(program: Program, work: Floats, stage: int, weights: Any, point: int) -> None:
+def _move(program: Program, work: Floats, weights: Any, point: int) -> None:
     size, stride = program.size, load(work, program.position + 1)
+    slopes = program.scratch + SLOPES * size
     for row in range(size):
-        store(work, point + row, load(work, row) + stride * _mix(work, program.scratch + row, size, weights))
+        store(work, point + row, load(work, row) + stride * _mix(work, slopes + row, size, weights))
+
+
+@inner
+def _slope(program: Program, work: Floats, stage: int, point: int) -> None:
     node = _set_node(program, work, stage)
-    call(program.forward[0], work, (point, program.constants, node, program.scratch + stage * size))
+    call(program.forward[0], work, (point, program.constants, node, program.scratch + (SLOPES + stage) * program.size))
+
+
+@inner
+def _stage(program: Program, work: Floats, stage: int, weights: Any) -> None:
+    point = program.scratch + (stage - 1) * program.size
+    _move(program, work, weights, point)
+    _slope(program, work, stage, point)
 
 
 @inner
 def prepare(program: Program, work: Floats) -> None:
-    size = program.size
-    points = program.scratch + POINTS * size
-    call(program.forward[0], work, (0, program.constants, program.position, program.scratch))
-    _stage(program, work, 1, A2, points + size)
-    _stage(program, work, 2, A3, points + 2 * size)
-    _stage(program, work, 3, A4, points + 3 * size)
-    _stage(program, work, 4, A5, points + 4 * size)
-    _stage(program, work, 5, A6, points + 5 * size)
+    _slope(program, work, 0, 0)
+    _stage(program, work, 1, A2)
+    _stage(program, work, 2, A3)
+    _stage(program, work, 3, A4)
+    _stage(program, work, 4, A5)
+    _stage(program, work, 5, A6)
 
 
 @inner
-def finish(program: Program, work: Floats) -> None:
-    _stage(program, work, 6, B, program.proposal)
-    stride = load(work, program.position + 1)
-    for row in range(program.size):
-        store(work, program.error + row, stride * _mix(work, program.scratch + row, program.size, ERROR))
+def finish(program: Program, work: Floats, needs_error: bool) -> None:
+    _move(program, work, B, program.proposal)
+    if needs_error:
+        _slope(program, work, 6, program.proposal)
+        stride, slopes = load(work, program.position + 1), program.scratch + SLOPES * program.size
+        for row in range(program.size):
+            store(work, program.error + row, stride * _mix(work, slopes + row, program.size, ERROR))
 
 
 @inner
@@ -84,7 +97,7 @@ def _reverse_stage(program: Program, work: Floats, stage: int, weights: Any, of_
     carried, seed = program.scratch + CARRIED * size, program.scratch + SEED * size
     for row in range(size):
         store(work, seed + row, stride * _mix(work, carried + row, size, weights))
-    point = program.scratch + (POINTS + stage) * size if stage else 0
+    point = program.scratch + (stage - 1) * size if stage else 0
     node = _set_node(program, work, stage)
     call(program.reverse[0], work, (point, program.constants, node, seed, carried + (6 - stage) * size, of_constants))
 
