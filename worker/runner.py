@@ -14,7 +14,7 @@ from sqlalchemy.exc import OperationalError
 
 from latentia.errors import LatentiaError
 from latentia.runtime import Runtime
-from latentia.store import jobs, parts, workers
+from latentia.store import jobs, parts, workers, workspaces
 from latentia.store.settings import Settings
 from worker.broker import WAKE, create_celery, wake_worker
 from worker.devices import BEST, threads_for
@@ -51,7 +51,7 @@ def run_worker(settings: Settings, engine: Engine, name: str) -> None:
 
 class Attempt:
     def __init__(self, settings: Settings, engine: Engine, celery: Celery, claim: jobs.Claim) -> None:
-        self.engine = engine
+        self.engine = workspaces.scoped(engine, claim.workspace)
         self.celery = celery
         self.claim = claim
         self.lease_seconds = settings.lease_seconds

@@ -23,7 +23,7 @@ from sqlalchemy import (
 from sqlalchemy.exc import IntegrityError
 
 from latentia.errors import InputError, NotFoundError
-from latentia.store import records
+from latentia.store import records, workspaces
 from latentia.store.database import now, to_json
 from latentia.store.problems import WorkerLostError, problem_of
 from latentia.store.records import Record
@@ -61,6 +61,7 @@ class Claim:
     kind: str
     request: dict[str, Any]
     parent: str | None
+    workspace: str = workspaces.DEFAULT
 
     @property
     def still_held(self) -> ColumnElement[bool]:
@@ -118,7 +119,7 @@ def taking(engine: Engine) -> Executable:
         .values(status="running", worker=bindparam("name"), lease_ends_at=now(engine) + bindparam("lease"))
         .values(attempt=jobs.c.attempt + case((is_new, 1), else_=0))
         .values(started_at=case((is_new, bindparam("time", type_=Double)), else_=jobs.c.started_at))
-        .returning(jobs.c.id, jobs.c.attempt, jobs.c.kind, jobs.c.request, jobs.c.parent)
+        .returning(jobs.c.id, jobs.c.attempt, jobs.c.kind, jobs.c.request, jobs.c.parent, jobs.c.workspace)
     )
 
 
@@ -137,7 +138,7 @@ def succeed(engine: Engine, claim: Claim, outcome: Outcome, progress: Record) ->
         if not end(connection, claim.still_held, status="succeeded", **kept, **ids):
             return False
         for table, record in made.items():
-            connection.execute(table.insert(), record)
+            connection.execute(table.insert(), record | {"workspace": claim.workspace})
     return True
 
 

@@ -43,7 +43,8 @@ def split(engine: Engine, claim: Claim, into: Split, progress: Record) -> bool:
             return False
         earlier = connection.execute(select(func.count()).where(jobs.c.parent == claim.id)).scalar_one()
         for number, request in enumerate(into.requests, earlier + 1):
-            connection.execute(jobs.insert(), new_job(into.kind, request) | {"parent": claim.id, "number": number})
+            place = {"parent": claim.id, "number": number, "workspace": claim.workspace}
+            connection.execute(jobs.insert(), new_job(into.kind, request) | place)
     return True
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from latentia.errors import FitError
-from latentia.store import datasets, jobs, parts, records, schema, workers
+from latentia.store import datasets, jobs, parts, records, schema, workers, workspaces
 from latentia.store.problems import ConflictError
 
 LEASE = 600
@@ -115,3 +115,14 @@ def test_the_latest_part_makes_way_for_a_waiting_job_but_never_the_last_one(engi
     parts.make_way(engine, time.time(), LEASE)
     assert jobs.renew(engine, earlier, LEASE, {})
     assert (read(engine, later.id)["status"], read(engine, later.id)["lost_attempts"]) == ("queued", 0)
+
+
+def test_parts_and_results_belong_to_the_workspace_of_their_job(engine):
+    theirs = workspaces.scoped(engine, "theirs")
+    jobs.submit(theirs, jobs.Order("search", {}))
+    parts.split(engine, jobs.claim(engine, "a", LEASE), parts.Split("trial", [{}]), {})
+    part = jobs.claim(engine, "a", LEASE)
+    succeed(engine, part)
+    made = datasets.pack(pd.DataFrame({"x": [1.0]}), None, [])
+    assert jobs.succeed(engine, jobs.claim(engine, "a", LEASE), jobs.Outcome(dataset=made), {})
+    assert part.workspace == records.fetch(theirs, schema.datasets, made["id"])["workspace"] == "theirs"
