@@ -3,7 +3,7 @@
 import json
 import platform
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from importlib import import_module
 from importlib.metadata import version
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Engine
 
 from latentia.errors import InputError
@@ -118,16 +118,38 @@ def unpack_artifact(record: Record) -> Artifact:
     return Artifact(json.loads(record["state"]), safetensors.numpy.load(record["arrays"]))
 
 
+@dataclass(frozen=True)
+class Found:
+    """A model that an engine may see. Each request may bring its own engine, so that is no part of the cache's key."""
+
+    id: str
+    workspace: str
+    created_at: float
+    engine: Engine = field(compare=False)
+
+
 def load(engine: Engine, id: str) -> StoredModel:
-    # Asked every time, because another process may have deleted the model.
-    records.fetch(engine, schema.models, id, ["id"])
-    return load_cached(engine, id)
+    # Asked every time, because the model may be another workspace's, or another process may have deleted it.
+    found = records.fetch(engine, schema.models, id, ["id", "workspace", "created_at"])
+    return load_cached(Found(**found, engine=engine))
 
 
 @lru_cache(LOADED_MODELS)
-def load_cached(engine: Engine, id: str) -> StoredModel:
-    record = records.fetch(engine, schema.models, id, schema.models.c.keys())
+def load_cached(found: Found) -> StoredModel:
+    record = records.fetch(found.engine, schema.models, found.id, schema.models.c.keys())
     artifact = unpack_artifact(record)
-    model = model_class(record["family"]).from_artifact(SPEC.validate_python(record["spec"]), artifact)
-    provenance = record["provenance"]
+    try:
+        spec = SPEC.validate_python(record["spec"])
+    except ValidationError as error:
+        raise ConflictError(
+            f"Model {found.id} was stored with a spec that this version of Latentia rejects. {first_fault(error)} "
+            "Fit it again, or use the version in its `provenance`."
+        ) from None
+    model, provenance = model_class(spec.family).from_artifact(spec, artifact), record["provenance"]
     return StoredModel(model, record["dataset"], provenance.get("where"), provenance.get("scan_windows", {}))
+
+
+def first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    place = ".".join(map(str, fault["loc"]))[:100]
+    return f"`{place}`: {fault['msg'][:200]}." if place else f"{fault['msg'][:200]}."
