@@ -1,9 +1,10 @@
-"""The way in to every `/v1` route: the key first, then a body of bounded size."""
+"""The way in to every `/v1` route: the key first, then its rate and its rights, then a body of bounded size."""
 
 import json
-import secrets
 from collections import Counter
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import orjson
@@ -11,13 +12,20 @@ from anyio import to_thread
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
-from starlette.types import Message, Receive
+from starlette.types import Message, Receive, Scope, Send
 
+from app import examples, idempotency
+from app.keyring import Keyring, wrong_key
 from app.problems import DOCUMENTED_PROBLEMS
 from app.service import service_of
 from latentia.errors import InputError
+from latentia.store import workspaces
 
-BEARER = HTTPBearer(auto_error=False, description="The key that `latentia key` prints.")
+BEARER = HTTPBearer(
+    auto_error=False, description="The key that `latentia key` prints, or one from `latentia keys create`."
+)
+# The `openapi_extra` of a POST that a read-only key may call.
+OPEN_TO_READERS = {"x-open-to-read-only-keys": True}
 
 
 def guarded_router(tag: str) -> APIRouter:
@@ -33,12 +41,34 @@ def guarded_router(tag: str) -> APIRouter:
 
 
 class GuardedRoute(APIRoute):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        extra = options.get("openapi_extra") or {}
+        self.is_open_to_readers = OPEN_TO_READERS.items() <= extra.items()
+        if "POST" in (options.get("methods") or ()):
+            options["openapi_extra"] = extra | {"parameters": [idempotency.PARAMETER]}
+        super().__init__(*arguments, **options)
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Unlike the route's handler, this lasts until the last byte of a stream."""
+        if scope["method"] not in (self.methods or ()):
+            return await super().handle(scope, receive, send)
+        request = Request(scope)
+        keyring: Keyring = request.app.state.keyring
+        if (given := await BEARER(request)) is None:
+            raise wrong_key()
+        key = await keyring.admit(given.credentials)
+        if key.read_only and request.method != "GET" and not self.is_open_to_readers:
+            raise refusal_to_store("Keep to GET and the direct verbs")
+        service = request.app.state.service
+        engine = workspaces.scoped(service.engine, key.workspace)
+        request.state.service = replace(service, engine=engine, read_only=key.read_only)
+        return await keyring.until_revoked(key, partial(super().handle, scope, receive), send)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def guard(request: Request) -> Response:
             service = await service_of(request)
-            await require_key(request, service.key)
             if request.query_params and not self.dependant.query_params:
                 remedy = "Put its options in the JSON body." if self.body_field else "Remove what follows the `?`."
                 raise InputError(f"This route takes no query parameters. {remedy}")
@@ -48,7 +78,12 @@ class GuardedRoute(APIRoute):
             else:
                 limit = service.settings.max_upload_bytes
                 remedy = "Split the file, or raise LATENTIA_MAX_UPLOAD_BYTES."
-            return await handle(StrictJsonRequest(request.scope, bounded_receive(request, limit, remedy)))
+            bounded = StrictJsonRequest(request.scope, bounded_receive(request, limit, remedy))
+            if self.path.startswith("/v1/models/") and (id := request.path_params.get("id")) in examples.LATE_MODELS:
+                await to_thread.run_sync(examples.install_late_model, service.engine, id, limiter=service.computations)
+            if request.method == "POST" and idempotency.HEADER in request.headers and not service.read_only:
+                return await idempotency.handle_once(bounded, handle)
+            return await handle(bounded)
 
         return guard
 
@@ -79,11 +114,10 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-async def require_key(request: Request, key: str) -> None:
-    given = await BEARER(request)
-    if given is None or not secrets.compare_digest(given.credentials.encode(), key.encode()):
-        detail = "The key is missing or wrong. Send `Authorization: Bearer KEY`; `latentia key` prints the key."
-        raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+def refusal_to_store(remedy: str) -> HTTPException:
+    return HTTPException(
+        403, f"This key is read-only, so it cannot store or change anything. {remedy}, or use a full key."
+    )
 
 
 def bounded_receive(request: Request, limit: int, remedy: str) -> Receive:

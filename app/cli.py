@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,8 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
 )
 cli.add_typer(storage_commands.cli)
+keys_cli = typer.Typer(help="Make, list and revoke the keys of workspaces.", no_args_is_help=True)
+cli.add_typer(keys_cli, name="keys")
 
 Data = Annotated[Path, typer.Option(envvar="LATENTIA_DATA", help="The folder for the database and the key.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
@@ -59,10 +62,51 @@ def migrate(data: Data = DATA) -> None:
 
 @cli.command()
 def key(data: Data = DATA) -> None:
-    """Print the API key."""
+    """Print the service's own API key, a full key of the workspace `default`."""
     from latentia.store.settings import Settings
 
     print(Settings(data=data).key())
+
+
+@keys_cli.command("create")
+def create_key(
+    workspace: Annotated[str, typer.Option(help="Whose data it opens. A new name starts an empty workspace.")],
+    name: Annotated[str | None, typer.Option(help="A label, such as who holds it.")] = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Only look, and run the direct verbs.")] = False,
+    data: Data = DATA,
+) -> None:
+    """Print a new key. Only its hash is kept, so it cannot be shown again."""
+    from app import roles
+    from latentia.store import keys
+
+    id, secret = keys.create(roles.open_migrated(roles.read_settings(data)), workspace, name, read_only=read_only)
+    print(f"Made the key {id}, of the workspace {workspace}. It will not be shown again.", file=sys.stderr)
+    print(secret)
+
+
+@keys_cli.command("list")
+def list_keys(data: Data = DATA) -> None:
+    """Print the keys that were made by `create`, one to a line, with tabs between the fields."""
+    from app import roles
+    from latentia.store import keys
+
+    def when(seconds: float | None) -> str:
+        return "-" if seconds is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+    listed = keys.every(roles.open_migrated(roles.read_settings(data)))
+    print("id", "workspace", "rights", "created", "revoked", "name", sep="\t")
+    for key in listed:
+        rights = "read-only" if key.read_only else "full"
+        print(key.id, key.workspace, rights, when(key.created_at), when(key.revoked_at), key.name or "-", sep="\t")
+
+
+@keys_cli.command("revoke")
+def revoke_key(id: Annotated[str, typer.Argument(help="As `latentia keys list` shows it.")], data: Data = DATA) -> None:
+    """Revoke a key. No API accepts it once this returns. The workspace keeps its data and its jobs."""
+    from app import roles
+    from latentia.store import keys
+
+    keys.revoke(roles.open_migrated(roles.read_settings(data)), id)
 
 
 @cli.command(hidden=True)

@@ -12,7 +12,7 @@ from sqlalchemy.exc import IntegrityError
 
 from latentia.errors import NotFoundError
 from latentia.runtime import Runtime
-from latentia.store import datasets, models, records, schema
+from latentia.store import datasets, models, records, schema, workspaces
 from latentia.store.records import Record
 from worker.kinds.fit import fitted
 from worker.warmup import EXAMPLES
@@ -26,6 +26,12 @@ TABLE = (EXAMPLES / "theophylline.csv").read_text()
 SPEC = {"family": "nlme", "code": (EXAMPLES / "theophylline.model").read_text()}
 RIVAL_SPEC = SPEC | {"code": "param slope = 0.1 positive\n" + SPEC["code"].replace("sd=sigma", "sd=sigma + slope * cp")}
 FITTED_PEOPLE, HELD_OUT_PEOPLE = "ID <= 150", "ID > 150"
+NETWORK_CODE = "covariate WT\nnetwork effect(1 -> 4 -> 1)\n" + SPEC["code"].replace("(eta_v)", "(eta_v + effect(WT))")
+# Each is fitted when a path first names it. Few want them, and at the start everyone would wait, for torch too.
+LATE_MODELS: dict[str, tuple[str, dict[str, Any], str | None]] = {
+    PEOPLE: (PEOPLE, {"family": "ppca"}, FITTED_PEOPLE),
+    NETWORK: (ID, SPEC | {"code": NETWORK_CODE, "method": "focei"}, None),
+}
 
 
 def example(value: Any) -> dict[str, Example]:
@@ -55,15 +61,8 @@ def install(engine: Engine) -> None:
     ensure(engine, schema.models, RIVAL, lambda: fit(engine, ID, RIVAL_SPEC))
 
 
-def install_model_of_people(engine: Engine) -> None:
-    """Left until it is first assessed, since at the start it would make everyone wait for torch."""
-    ensure(engine, schema.models, PEOPLE, lambda: fit(engine, PEOPLE, {"family": "ppca"}, FITTED_PEOPLE))
-
-
-def install_network(engine: Engine) -> None:
-    """Left until it is first asked for, since few want it."""
-    code = "covariate WT\nnetwork effect(1 -> 4 -> 1)\n" + SPEC["code"].replace("exp(eta_v)", "exp(eta_v + effect(WT))")
-    ensure(engine, schema.models, NETWORK, lambda: fit(engine, ID, SPEC | {"code": code, "method": "focei"}))
+def install_late_model(engine: Engine, id: str) -> None:
+    ensure(engine, schema.models, id, lambda: fit(engine, *LATE_MODELS[id]))
 
 
 def fit(engine: Engine, dataset: str, spec: dict[str, Any], where: str | None = None) -> Record:
@@ -77,4 +76,4 @@ def ensure(engine: Engine, table: Table, id: str, make: Callable[[], Record]) ->
     except NotFoundError:
         # Another API may be making it too.
         with suppress(IntegrityError):
-            records.insert(engine, table, make() | {"id": id})
+            records.insert(workspaces.scoped(engine, workspaces.SHARED), table, make() | {"id": id})

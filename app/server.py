@@ -8,10 +8,13 @@ from importlib.metadata import version
 
 import uvicorn
 from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 from sqlalchemy import Engine
 
 from app import examples, problems
+from app.keyring import Keyring
+from app.replays import replay
 from app.routes import datasets, fit, health, jobs, joins, library, metrics, models, reports, transfer, verbs
 from app.service import Service
 from latentia.store.problems import SetupError
@@ -36,7 +39,12 @@ def create_app(service: Service) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.state.service = service
+    app.state.keyring = Keyring(service)
+    # Handed over here because it builds on the routes, which build on the guard that calls it.
+    app.state.replay = replay
     problems.install(app)
+    if origins := service.settings.cors_origins:
+        app.add_middleware(CORSMiddleware, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
     for resource in (datasets, joins, fit, jobs, transfer, models, verbs, reports, library, health, metrics):
         app.include_router(resource.router)
     return app

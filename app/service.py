@@ -20,13 +20,15 @@ class Service:
     engine: Engine
     celery: Celery
     key: str = field(repr=False)
+    read_only: bool = False  # whether the caller's key is
     warm: threading.Event = field(default_factory=threading.Event)
     # Apart from the default thread pool, so that long computations cannot keep anyone from reading a job.
     computations: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(CONCURRENT_COMPUTATIONS))
 
 
 async def service_of(request: Request) -> Service:
-    return request.app.state.service
+    """In a guarded route, the caller's own: its engine knows one workspace."""
+    return getattr(request.state, "service", request.app.state.service)
 
 
 CurrentService = Annotated[Service, Depends(service_of)]

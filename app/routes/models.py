@@ -5,7 +5,7 @@ from fastapi import Body, Path, Response
 from pydantic import BaseModel, Field
 
 from app import examples, formats
-from app.access import guarded_router
+from app.access import OPEN_TO_READERS, guarded_router
 from app.routes.paging import Page, PagingQuery
 from app.service import CurrentService
 from latentia.families.nlme.comparison import compare
@@ -54,7 +54,7 @@ def define_model(
     return get_model(record["id"], service)
 
 
-@router.post("/models/compare", responses={200: formats.documented(MEDIA_TYPES)})
+@router.post("/models/compare", responses={200: formats.documented(MEDIA_TYPES)}, openapi_extra=OPEN_TO_READERS)
 def compare_models(
     comparison: Annotated[Comparison, Body(openapi_examples=RIVALS)],
     service: CurrentService,

@@ -8,7 +8,6 @@ from app import examples
 from app.access import guarded_router
 from app.routes.jobs import STARTS_A_JOB, Prefer, start_job
 from app.service import CurrentService
-from latentia.store.jobs import Order
 from worker.kinds import assess, bootstrap, encoder
 
 router = guarded_router("verbs")
@@ -27,13 +26,7 @@ async def assess_model(
     prefer: Prefer = None,
 ) -> Response:
     """Score predictions, or the realism and privacy of synthetic data, on rows that the model was not fitted to."""
-
-    def prepare() -> Order:
-        if id == examples.PEOPLE:
-            examples.install_model_of_people(service.engine)
-        return assess.prepare(service.engine, id, request)
-
-    return await start_job(service, prepare, prefer)
+    return await start_job(service, lambda: assess.prepare(service.engine, id, request), prefer)
 
 
 @router.post("/models/{id}/bootstrap", **STARTS_A_JOB)

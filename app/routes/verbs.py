@@ -7,7 +7,7 @@ from anyio import to_thread
 from fastapi import Body, Path, Request, Response
 
 from app import examples, formats
-from app.access import guarded_router
+from app.access import OPEN_TO_READERS, guarded_router, refusal_to_store
 from app.routes.jobs import Job, Prefer, start_job
 from app.routes.models import ModelId
 from app.service import CurrentService, Service
@@ -35,10 +35,10 @@ def add_route(verb: str, request_type: type[VerbRequest]) -> None:
         accept: formats.Accept = "",
         prefer: Prefer = None,
     ) -> Response:
-        if id == examples.NETWORK:
-            await to_thread.run_sync(examples.install_network, service.engine)
         request = body or request_type.model_validate({})
         if request.save_as is not None:
+            if service.read_only:
+                raise refusal_to_store("Remove `save_as`")
             return await start_job(service, lambda: prepare(service.engine, id, verb, request), prefer)
         return await answer_directly(service, http, id, verb, request, formats.negotiate(accept, formats.ALL_TYPES))
 
@@ -48,6 +48,7 @@ def add_route(verb: str, request_type: type[VerbRequest]) -> None:
     router.post(
         f"/models/{{id}}/{verb}",
         name=verb,
+        openapi_extra=OPEN_TO_READERS,
         description="With neither `dataset` nor `rows`, a fitted model uses the rows that it was fitted to.",
         responses={200: formats.documented(formats.ALL_TYPES), 202: {"model": Job, "description": "With `save_as`"}},
     )(run_verb)

@@ -9,7 +9,7 @@ from sqlalchemy import Column, ColumnElement, Engine, Table, delete, func, selec
 from sqlalchemy.exc import IntegrityError
 
 from latentia.errors import NotFoundError
-from latentia.store import schema
+from latentia.store import schema, workspaces
 from latentia.store.problems import ConflictError
 
 Record = dict[str, Any]
@@ -28,15 +28,17 @@ def insert(engine: Engine, table: Table, record: Record) -> None:
 def fetch(engine: Engine, table: Table, id: str, columns: Iterable[str] = ()) -> Record:
     """The named columns of one record; by default, all but the bulky ones."""
     chosen = [table.c[name] for name in columns] or light_columns(table)
+    is_visible = table.c.workspace.in_([workspaces.of(engine), workspaces.SHARED])
     # PostgreSQL raises on a NUL in a parameter.
     if id.isprintable():
         with engine.connect() as connection:
-            if row := connection.execute(select(*chosen).where(table.c.id == id)).first():
+            if row := connection.execute(select(*chosen).where(table.c.id == id, is_visible)).first():
                 return row._asdict()
     raise NotFoundError(f"There is no {noun(table)} {id[:80]!r}. GET /v1/{table.name} lists those that exist.")
 
 
 def page(engine: Engine, table: Table, offset: int, limit: int, *conditions: ColumnElement[bool]) -> Record:
+    conditions += (table.c.workspace == workspaces.of(engine),)
     newest_first = select(*light_columns(table)).where(*conditions).order_by(table.c.created_at.desc(), table.c.id)
     with engine.connect() as connection:
         items = [row._asdict() for row in connection.execute(newest_first.offset(offset).limit(limit))]
@@ -44,7 +46,8 @@ def page(engine: Engine, table: Table, offset: int, limit: int, *conditions: Col
 
 
 def remove(engine: Engine, table: Table, id: str) -> None:
-    fetch(engine, table, id, ["id"])
+    if fetch(engine, table, id, ["workspace"])["workspace"] != workspaces.of(engine):
+        raise ConflictError(f"The {noun(table)} {id} is an example that all workspaces share, and cannot be deleted.")
     try:
         with engine.begin() as connection:
             connection.execute(delete(table).where(table.c.id == id))

@@ -45,6 +45,7 @@ datasets = Table(
     Column("is_plain", Boolean, nullable=False, index=True),
     Column("origin", JSON, nullable=False),
     Column("content", LargeBinary, nullable=False),
+    Index("ix_datasets_workspace_created_at", "workspace", "created_at"),
 )
 
 models = Table(
@@ -63,6 +64,7 @@ models = Table(
     Column("format_version", Integer, nullable=False),
     Column("state", Text, nullable=False),
     Column("arrays", LargeBinary, nullable=False),
+    Index("ix_models_workspace_created_at", "workspace", "created_at"),
 )
 
 jobs = Table(
@@ -91,6 +93,7 @@ jobs = Table(
     Column("request", JSON, nullable=False),
     Column("attachment", LargeBinary),
     Index("ix_jobs_status_created_at", "status", "created_at"),
+    Index("ix_jobs_workspace_created_at", "workspace", "created_at"),
 )
 
 # What unfinished jobs read. The foreign keys keep it from being deleted under them.
@@ -109,6 +112,30 @@ checkpoints = Table(
     Column("job", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
     Column("name", Text, primary_key=True),
     Column("content", LargeBinary, nullable=False),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("created_at", Double, nullable=False),
+    Column("workspace", Text, nullable=False),
+    Column("name", Text),
+    Column("read_only", Boolean, nullable=False),
+    Column("revoked_at", Double),
+    Column("sha256", Text, nullable=False),
+)
+
+# What each request with an `Idempotency-Key` made. There is no foreign key, since a receipt outlives its record.
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("workspace", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("created_at", Double, nullable=False),
+    Column("fingerprint", Text, nullable=False),
+    Column("resource", Text, nullable=False),
+    Column("record", Text, nullable=False),
 )
 
 workers = Table(

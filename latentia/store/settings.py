@@ -3,13 +3,20 @@
 import secrets
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import Literal
+from typing import Annotated, Literal
 
 from joblib import cpu_count
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from latentia.store.problems import SetupError
+
+# As a browser writes it: with a path, a capital or a `*`, it would match nothing or too much.
+Origin = Annotated[str, Field(pattern=r"^https?://[a-z0-9.:\[\]-]+$")]
+
+
+def split_at_commas(value: object) -> object:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
 
 class Settings(BaseSettings):
@@ -27,6 +34,8 @@ class Settings(BaseSettings):
     max_upload_bytes: PositiveInt = 256 * 2**20
     max_json_bytes: PositiveInt = 16 * 2**20
     max_queued_jobs: PositiveInt = 1000  # of one workspace
+    max_requests_per_minute: PositiveInt = 60_000  # of one key, in one API process
+    cors_origins: Annotated[list[Origin], NoDecode, BeforeValidator(split_at_commas)] = []
     # Of one worker process. By default, its share of the machine's or the container's memory.
     max_job_memory_bytes: PositiveInt | None = None
     checkpoint_seconds: PositiveFloat = 30

@@ -1,4 +1,4 @@
-"""Datasets, models, jobs and workers."""
+"""Datasets, models, jobs, keys and workers."""
 
 from alembic import op
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, ForeignKey, Integer, LargeBinary, Text
@@ -75,6 +75,25 @@ def upgrade() -> None:
         Column("content", LargeBinary, nullable=False),
     )
     op.create_table(
+        "api_keys",
+        Column("id", Text, primary_key=True),
+        Column("created_at", Double, nullable=False),
+        Column("workspace", Text, nullable=False),
+        Column("name", Text),
+        Column("read_only", Boolean, nullable=False),
+        Column("revoked_at", Double),
+        Column("sha256", Text, nullable=False),
+    )
+    op.create_table(
+        "receipts",
+        Column("workspace", Text, primary_key=True),
+        Column("key", Text, primary_key=True),
+        Column("created_at", Double, nullable=False),
+        Column("fingerprint", Text, nullable=False),
+        Column("resource", Text, nullable=False),
+        Column("record", Text, nullable=False),
+    )
+    op.create_table(
         "workers",
         Column("name", Text, primary_key=True),
         Column("host", Text, nullable=False),
@@ -84,3 +103,5 @@ def upgrade() -> None:
         Column("job", Text),
     )
     op.create_index("ix_jobs_status_created_at", "jobs", ["status", "created_at"])
+    for table in ("datasets", "models", "jobs"):
+        op.create_index(f"ix_{table}_workspace_created_at", table, ["workspace", "created_at"])
