@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from latentia.errors import CancelledError, LimitError
+from latentia.inference.checkpoints import Checkpoints
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Runtime:
     on_progress: Callable[[dict[str, Any]], None] = lambda progress: None
     max_result_rows: int = 50_000_000
     too_large_remedy: str = "Ask for fewer rows."
+    checkpoints: Checkpoints | None = None
     # An array, so that compiled code can poll it without the GIL.
     cancel_flag: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(1, np.uint8))
 

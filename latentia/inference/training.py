@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from typing import Any, Self
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from latentia.errors import FitError
 from latentia.families.specs.network import LaplacePrior, NormalPrior, TrainingSpec
+from latentia.inference import snapshots
 from latentia.runtime import Runtime
 
 SGD_MOMENTUM = 0.9
@@ -95,20 +97,28 @@ def train(
     validate: Callable[[], float | Tensor] | None = None,
     before_epoch: Callable[[int], None] = lambda epoch: None,
     labels: Mapping[str, Any] | None = None,
+    carried: Sequence[Tensor] | None = None,
 ) -> History:
     """Leave the networks in eval mode, at the epoch where `validate` was lowest, or else at the last.
 
     `validate` runs in eval mode without gradients. Epochs count from 1, and `labels` join each progress report.
-    """
-    networks = nn.ModuleList(objective.network for objective in objectives)
-    descents = [_Descent(objective, schedule) for objective in objectives]
-    average = _Average(networks, schedule.averaging)
-    batches = math.ceil(units / schedule.batch_size)
-    curve: list[dict[str, float]] = []
-    best_loss, best_epoch, best_state = math.inf, 0, {}
-    loss_to_beat, last_gain = math.inf, 0
 
-    for epoch in range(1, schedule.epochs + 1):
+    `carried` lists all that the losses and `validate` keep from one epoch to the next, beside the networks and the
+    generator, as tensors that they change in place. Giving it, even empty, lets the runtime's checkpoints be used.
+    """
+    run = _Run(objectives, schedule, generator, carried or ())
+    networks, descents, average = run.networks, run.descents, run.average
+    batches = math.ceil(units / schedule.batch_size)
+    labels = {"stage": "training", **(labels or {})}
+    if checkpoints := None if carried is None else runtime.checkpoints:
+        name = checkpoints.next_name(run.fingerprint())
+        if saved := checkpoints.read(name):
+            run.restore(saved)
+            labels["resumed_after_epoch"] = len(run.course.curve)
+    course = run.course
+
+    while not course.has_ended:
+        epoch = len(course.curve) + 1
         before_epoch(epoch)
         networks.train()
         pace = (1 + math.cos(math.pi * (epoch - 1) / schedule.epochs)) / 2 if schedule.anneal else 1.0
@@ -127,24 +137,84 @@ def train(
                 point["validation_loss"] = loss = float(validate())
                 if not math.isfinite(loss):
                     raise _diverged(epoch, "validation loss", loss, schedule)
-                if loss < loss_to_beat:
-                    loss_to_beat, last_gain = loss - schedule.min_gain, epoch
-            if (loss < best_loss) if validate else (epoch == schedule.epochs):
-                best_loss, best_epoch = point.get("validation_loss", math.inf), epoch
-                best_state = {name: tensor.clone() for name, tensor in networks.state_dict().items()}
-        curve.append({"epoch": epoch, **point})
-        runtime.report(**{"stage": "training", **(labels or {})}, epochs=schedule.epochs, **curve[-1])
-        if validate and schedule.patience and epoch - last_gain >= schedule.patience:
-            break
+                if loss < course.loss_to_beat:
+                    course.loss_to_beat, course.last_gain = loss - schedule.min_gain, epoch
+            if (loss < course.best_loss) if validate else (epoch == schedule.epochs):
+                course.best_loss, course.best_epoch = point.get("validation_loss", math.inf), epoch
+                run.best_state = {key: tensor.clone() for key, tensor in networks.state_dict().items()}
+        course.curve.append({"epoch": epoch, **point})
+        is_stale = bool(validate and schedule.patience and epoch - course.last_gain >= schedule.patience)
+        course.has_ended = is_stale or epoch == schedule.epochs
+        if checkpoints and (course.has_ended or checkpoints.is_due()):
+            checkpoints.keep(name, run.snapshot())
+        runtime.report(**labels, epochs=schedule.epochs, **course.curve[-1])
 
-    networks.load_state_dict(best_state)
+    networks.eval()
+    networks.load_state_dict(run.best_state)
     networks.zero_grad()
-    return History(curve, best_epoch, best_loss if validate else None, len(curve) < schedule.epochs)
+    stopped_early = len(course.curve) < schedule.epochs
+    return History(course.curve, course.best_epoch, course.best_loss if validate else None, stopped_early)
 
 
 def warm_up_training() -> None:
     """Torch takes seconds to import what its first optimiser needs."""
     torch.optim.AdamW([torch.zeros(1, requires_grad=True)], fused=True).step()
+
+
+@dataclass
+class _Course:
+    curve: list[dict[str, float]] = field(default_factory=list)
+    best_loss: float = math.inf
+    best_epoch: int = 0
+    loss_to_beat: float = math.inf
+    last_gain: int = 0
+    has_ended: bool = False
+
+
+class _Run:
+    """All that a training holds between two epochs."""
+
+    def __init__(
+        self, objectives: Sequence[Objective], schedule: Schedule, generator: torch.Generator, carried: Sequence[Tensor]
+    ) -> None:
+        self.schedule, self.generator = schedule, generator
+        self.carried = {str(place): tensor for place, tensor in enumerate(carried)}
+        self.networks = nn.ModuleList(objective.network for objective in objectives)
+        self.descents = [_Descent(objective, schedule) for objective in objectives]
+        self.average = _Average(self.networks, schedule.averaging)
+        self.course = _Course()
+        self.best_state: snapshots.Group = {}
+
+    def fingerprint(self) -> str:
+        """Of the start. A run that starts otherwise, say on another kind of device, must not take this one's place."""
+        return sha256(repr(self.schedule).encode() + self.snapshot()).hexdigest()
+
+    def snapshot(self) -> bytes:
+        groups = {"best": self.best_state, "carried": self.carried, "generator": {"state": self.generator.get_state()}}
+        if not self.course.has_ended:
+            groups |= {"networks": self.networks.state_dict(), "means": self.average.by_place()}
+            groups |= {f"optimiser {place}": descent.moments() for place, descent in enumerate(self.descents)}
+        counts = {"steps": self.average.steps, "first_losses": [descent.first_loss for descent in self.descents]}
+        return snapshots.pack({"course": vars(self.course), **counts}, groups)
+
+    def restore(self, snapshot: bytes) -> None:
+        facts, groups = snapshots.unpack(snapshot)
+        self.course, self.best_state = _Course(**facts["course"]), groups["best"]
+        self.generator.set_state(groups["generator"]["state"])
+        _fill(self.carried, groups["carried"])
+        if self.course.has_ended:
+            return
+        self.networks.load_state_dict(groups["networks"])
+        _fill(self.average.by_place(), groups["means"])
+        self.average.steps = facts["steps"]
+        for place, descent in enumerate(self.descents):
+            descent.steps, descent.first_loss = facts["steps"], facts["first_losses"][place]
+            descent.load_moments(groups[f"optimiser {place}"])
+
+
+def _fill(tensors: snapshots.Group, saved: snapshots.Group) -> None:
+    for name, tensor in tensors.items():
+        tensor.copy_(saved[name])
 
 
 class _Descent:
@@ -197,6 +267,17 @@ class _Descent:
             raise _diverged(epoch, self.objective.name.replace("_", " "), mean, self.schedule)
         return mean
 
+    def moments(self) -> snapshots.Group:
+        state = self.optimiser.state_dict()["state"]
+        return {f"{place} {name}": tensor for place, own in state.items() for name, tensor in own.items()}
+
+    def load_moments(self, moments: snapshots.Group) -> None:
+        state: dict[int, snapshots.Group] = {}
+        for key, tensor in moments.items():
+            place, name = key.split()
+            state.setdefault(int(place), {})[name] = tensor.clone()
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
+
 
 class _Average:
     """An exponential moving average of the weights, whose window grows from one step so that it forgets the start."""
@@ -206,6 +287,9 @@ class _Average:
         self.steps = 0
         self.live = [tensor for tensor in networks.state_dict().values() if window and tensor.is_floating_point()]
         self.means = [tensor.clone() for tensor in self.live]
+
+    def by_place(self) -> snapshots.Group:
+        return {str(place): mean for place, mean in enumerate(self.means)}
 
     def update(self) -> None:
         self.steps += 1

@@ -50,7 +50,7 @@ class Game:
         else:
             self.critic = sizes.dense(sizes.conditions + coding.width, 1, generator)
             self.augmentations = chosen_augmentations(spec.augment, by_default=True)
-        self.steps = 0
+        self.steps = torch.tensor(0)
 
     def critic_loss(self, batch: Tensor) -> Tensor:
         cases = self.training[batch]
@@ -59,7 +59,7 @@ class Game:
         real = self.network.real(cases, self.generator) if isinstance(self.network, TableGenerator) else cases.features
         real, made = self._shown(real), self._shown(self.made.detach())
         self.steps += 1
-        is_penalised = self.steps % PENALTY_EVERY == 0
+        is_penalised = int(self.steps) % PENALTY_EVERY == 0
         of_real = self._judged(real.requires_grad_(is_penalised))
         loss = softplus(-of_real).mean() + softplus(self._judged(made)).mean()
         if is_penalised:
@@ -103,7 +103,7 @@ def trained(
 
     # The distance is too noisy to pick the best epoch by, so it stops training only when asked to.
     validate = validation_loss if spec.patience else None
-    history = train(objectives, len(training), schedule, generator, runtime, validate=validate)
+    history = train(objectives, len(training), schedule, generator, runtime, validate=validate, carried=[game.steps])
     network.calibrate(training.conditions, training.features, generator)
     return network, {"validation_loss": validation_loss(), **history.summary()}
 

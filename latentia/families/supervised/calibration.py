@@ -35,7 +35,7 @@ class FairOutputs:
             self.outputs.tensor_split(2), outputs.tensor_split(2), (totals < self.best).flip(0), strict=True
         ):
             kept.copy_(torch.where(is_better, offered, kept))
-        self.best = torch.minimum(self.best, totals)
+        torch.minimum(self.best, totals, out=self.best)
 
 
 def calibrate(likelihood: Likelihood, outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

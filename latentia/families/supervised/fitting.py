@@ -66,7 +66,16 @@ class Trainer:
             return losses.mean()
 
         objectives = [Objective(member, loss)]
-        history = train(objectives, len(rows), schedule, self.generator, self.runtime, validate=validate, labels=labels)
+        history = train(
+            objectives,
+            len(rows),
+            schedule,
+            self.generator,
+            self.runtime,
+            validate=validate,
+            labels=labels,
+            carried=[fair.outputs, fair.best],
+        )
         return member.requires_grad_(False), history, fair.outputs
 
     def rows(self, positions: Positions) -> tuple[Inputs, Tensor]:

@@ -64,7 +64,8 @@ def trained(
         return -torch.cat(bounds).mean()
 
     schedule = schedule.overridden_by(spec, len(training))
-    history = train([Objective(network, loss)], len(training), schedule, generator, runtime, validate=validation_loss)
+    objectives = [Objective(network, loss)]
+    history = train(objectives, len(training), schedule, generator, runtime, validate=validation_loss, carried=[])
     with torch.no_grad():
         divergence = network.posterior(validation[next(blocks(len(validation), material.coding.width))]).divergence()
     active = int((divergence.mean(0) > ACTIVE_DIVERGENCE).sum())

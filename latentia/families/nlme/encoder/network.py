@@ -81,7 +81,8 @@ def train_network(examples: Examples, epochs: int, seed: int, runtime: Runtime) 
         return (1 + squares).sqrt().mean() - 1 + RISK_WEIGHT * binary_cross_entropy_with_logits(risks, misses.float())
 
     schedule = Schedule(epochs, max(len(counts) // BATCHES, LEAST_BATCH), LEARNING_RATE, anneal=True, betas=(0.9, 0.99))
-    train([Objective(network, loss)], len(counts), schedule, generator, runtime, labels={"stage": "training encoder"})
+    labels = {"stage": "training encoder"}
+    train([Objective(network, loss)], len(counts), schedule, generator, runtime, labels=labels, carried=[])
     weights = weights_of(network)
     weights["sample.0.weight"] = weights["sample.0.weight"] @ whitening.T
     weights["sample.0.bias"] -= weights["sample.0.weight"] @ centre
