@@ -16,6 +16,7 @@ from latentia.store.problems import SetupError
 from latentia.store.settings import Settings
 from worker.broker import create_celery, declare_queue
 from worker.devices import require_device
+from worker.watchdog import volunteer_for_the_kernel
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +69,9 @@ def supervised_api(settings: Settings, listener_fd: int) -> None:
 
 def supervised_worker(settings: Settings, name: str) -> None:
     engine = database.connect(settings)
+    database.limit_silence(engine, settings.lease_seconds)
     exit_with_supervisor(lambda: workers.retire(engine, name, lost=False))
+    volunteer_for_the_kernel()
     from worker.runner import run_worker
 
     run_worker(settings, engine, name)

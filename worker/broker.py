@@ -79,9 +79,11 @@ def declare_queue(celery: Celery) -> None:
         connection.default_channel.queue_declare(QUEUE)
 
 
-def wake_worker(celery: Celery) -> None:
+def wake_worker(celery: Celery) -> bool:
     try:
         celery.send_task(WAKE, ignore_result=True)
     except OperationalError as error:
         # The job is safe in the database, and the sweep will call again.
         log.warning("The broker cannot be reached: %s", error)
+        return False
+    return True

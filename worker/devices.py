@@ -1,9 +1,9 @@
 """The device and the threads that a job gets. Only torch can find a GPU, and it is loaded no sooner than it must be."""
 
+import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib import import_module
 
 from latentia.families.specs import NlmeSpec, Spec
 from latentia.families.specs.network import NetworkSpec
@@ -19,6 +19,21 @@ def count_gpus() -> int:
     import torch
 
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def has_gpu(device: str | None) -> bool:
+    if device is not None:
+        return device != "cpu"
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return count_gpus() > 0
+
+
+def wants_gpu(spec: Spec) -> bool:
+    """A network inside a population model runs in the solver, which has no use for a GPU."""
+    return isinstance(spec, NetworkSpec) or (isinstance(spec, NlmeSpec) and bool(spec.encoder))
 
 
 def require_device(device: str | None) -> None:
@@ -51,9 +66,14 @@ def placed(runtime: Runtime, spec: Spec) -> Iterator[Runtime]:
 def for_torch(runtime: Runtime) -> Iterator[Runtime]:
     # The worker's warm-up may be importing torch at this very moment.
     with IMPORTING:
-        import_module("torch")
+        import torch
     try:
         yield replace(runtime, device="cuda" if count_gpus() else "cpu") if runtime.device == BEST else runtime
+    except RuntimeError as error:
+        # On the CPU, torch has no class for it.
+        if isinstance(error, torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
+            raise MemoryError from error
+        raise
     finally:
         release_torch()
 

@@ -62,7 +62,11 @@ async def start_job(service: Service, prepare: Callable[[], jobs.Order], prefer:
     """The reply of every route that queues a job."""
 
     def submit() -> Record:
-        job = jobs.submit(service.engine, prepare())
+        limit = service.settings.max_queued_jobs
+        # Also before the checks, which may take seconds.
+        with service.engine.connect() as connection:
+            jobs.require_room(connection, limit)
+        job = jobs.submit(service.engine, prepare(), limit)
         wake_worker(service.celery)
         return job
 

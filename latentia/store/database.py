@@ -10,6 +10,7 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import URL, ColumnElement, Double, Engine, create_engine, event, literal_column, make_url
+from sqlalchemy.exc import DBAPIError, OperationalError
 
 from latentia.store.problems import SetupError
 from latentia.store.settings import Settings
@@ -45,6 +46,31 @@ def configure_sqlite(connection: sqlite3.Connection, record: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
     # Older releases can corrupt a write-ahead log that has several writers.
     connection.execute(f"PRAGMA journal_mode = {'WAL' if sqlite3.sqlite_version_info >= (3, 51, 3) else 'DELETE'}")
+
+
+def limit_silence(engine: Engine, seconds: float) -> None:
+    """PostgreSQL then takes its locks from a process that falls silent in a transaction, as on a lost machine."""
+
+    def configure(connection: Any, record: object) -> None:
+        connection.execute(f"SET idle_in_transaction_session_timeout = {round(1000 * seconds)}")
+        connection.commit()
+
+    if engine.dialect.name == "postgresql":
+        event.listen(engine, "connect", configure)
+        engine.dispose()
+
+
+def is_outage(error: DBAPIError) -> bool:
+    """Whether the database is down, busy or full, as against a fault of the statement."""
+    return isinstance(error, OperationalError) or error.connection_invalidated
+
+
+def answers(engine: Engine) -> bool:
+    try:
+        with engine.connect() as connection:
+            return bool(connection.exec_driver_sql("SELECT 1").scalar())
+    except DBAPIError:
+        return False
 
 
 def to_json(value: Any) -> str:

@@ -3,14 +3,15 @@
 A job that waits for its parts is `running` with no worker. It can be claimed again once they have all ended.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Engine, exists, func, select, update
+from sqlalchemy import Engine, func, select, update
 
-from latentia.store import records, workers
-from latentia.store.jobs import UNFINISHED, Claim, new_job, requeue
+from latentia.store import records
+from latentia.store.jobs import UNFINISHED, Claim, free_worker, new_job, put_back
 from latentia.store.records import Record
 from latentia.store.schema import jobs
 
@@ -21,6 +22,7 @@ class Split:
 
     kind: str
     requests: Sequence[Record]
+    wants_gpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,13 @@ class Part:
 def split(engine: Engine, claim: Claim, into: Split, progress: Record) -> bool:
     release = update(jobs).where(claim.still_held).values(worker=None, lease_ends_at=None, progress=progress)
     with engine.begin() as connection:
-        if not connection.execute(release).rowcount:
+        is_held = connection.execute(release).rowcount
+        free_worker(connection, claim)
+        if not is_held:
             return False
         earlier = connection.execute(select(func.count()).where(jobs.c.parent == claim.id)).scalar_one()
         for number, request in enumerate(into.requests, earlier + 1):
-            place = {"parent": claim.id, "number": number, "workspace": claim.workspace}
+            place = {"parent": claim.id, "number": number, "workspace": claim.workspace, "wants_gpu": into.wants_gpu}
             connection.execute(jobs.insert(), new_job(into.kind, request) | place)
     return True
 
@@ -71,17 +75,22 @@ def with_their_progress(engine: Engine, job: Record) -> Record:
     return job | {"progress": job["progress"] | {"parts_done": done, "running": running}}
 
 
-def make_way(engine: Engine, waited_since: float, lease_seconds: float) -> None:
-    """Where parts fill the workers and a whole job waits, put back the one that started last.
+def make_way(engine: Engine, team: Collection[str], held_up: Collection[str]) -> bool:
+    """Put back the part that these workers started last, for a whole job that waits in a `held_up` workspace.
 
     One part always runs on, so that a stream of jobs cannot keep a search from ending.
     """
-    waiting = exists().where(jobs.c.status == "queued", jobs.c.parent.is_(None), jobs.c.created_at < waited_since)
-    running = select(jobs.c.id).where(jobs.c.status == "running", jobs.c.parent.is_not(None))
+    listed = select(jobs.c["id", "attempt", "parent", "workspace", "worker"]).order_by(jobs.c.started_at)
     with engine.connect() as connection:
-        if not connection.scalar(select(waiting)):
-            return
-        latest = connection.scalars(running.order_by(jobs.c.started_at.desc()).limit(2)).all()
-    if len(latest) == 2 and not workers.count_idle(engine, lease_seconds) and not workers.straying(engine):
-        with engine.begin() as connection:
-            requeue(connection, jobs.c.id == latest[0], lost=False)
+        running = connection.execute(listed.where(jobs.c.status == "running", jobs.c.worker.is_not(None))).all()
+    shares = Counter(job.workspace for job in running)
+    parts = [job for job in running if job.parent]
+    # Were the waiting workspace ahead already, the worker would only take the same part again.
+    yielding = [
+        part
+        for part in parts[1:]
+        if part.worker in team and any(own == part.workspace or shares[own] < shares[part.workspace] for own in held_up)
+    ]
+    if yielding:
+        put_back(engine, yielding[-1].id, yielding[-1].attempt)
+    return bool(yielding)

@@ -17,7 +17,32 @@ class WorkerLostError(LatentiaError):
     title = "The job could not be finished"
 
 
-STATUSES = {NotFoundError: 404, ConflictError: 409, WorkerLostError: 500}
+class QueueFullError(LatentiaError):
+    title = "Too many jobs are waiting"
+
+
+class OutOfMemoryError(LatentiaError):
+    title = "The job ran out of memory"
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"The job ran out of memory. {reason} Use fewer rows or replicates, or a smaller model.")
+
+
+class StorageError(LatentiaError):
+    title = "The result could not be stored"
+
+    def __init__(self) -> None:
+        super().__init__("The database refused the result, and its disk may be full. Make room, and run the job again.")
+
+
+STATUSES = {
+    NotFoundError: 404,
+    ConflictError: 409,
+    QueueFullError: 429,
+    WorkerLostError: 500,
+    OutOfMemoryError: 507,
+    StorageError: 507,
+}
 
 
 def problem_of(error: Exception) -> dict[str, Any]:

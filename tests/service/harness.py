@@ -1,18 +1,22 @@
 """Real processes for tests: Latentia itself, PostgreSQL and Redis, each on a free port."""
 
+import atexit
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
 import numpy as np
 import pandas as pd
+import psycopg
 import pytest
 from sqlalchemy import select
 
@@ -20,6 +24,10 @@ from latentia.store import database, schema
 from latentia.store.settings import Settings
 
 LATENTIA = str(Path(sys.executable).parent / "latentia")
+ON_POSTGRES = os.environ.get("TEST_BACKEND") == "postgresql"
+BACK_ENDS = {}
+slow = pytest.mark.skipif(not os.environ.get("SLOW_TESTS"), reason="Set SLOW_TESTS=1 to run it.")
+sqlite_only = pytest.mark.skipif(ON_POSTGRES, reason="It concerns SQLite's files.")
 
 
 def free_port():
@@ -57,6 +65,8 @@ def environment(**settings):
 
 
 def command(folder, *arguments, **settings):
+    named = arguments[arguments.index("--data") + 1] if "--data" in arguments else settings.get("data", "latentia-data")
+    settings = BACK_ENDS.get(folder / named, {}) | settings
     return subprocess.run(
         [LATENTIA, *map(str, arguments)], cwd=folder, env=environment(**settings), capture_output=True, text=True
     )
@@ -78,27 +88,98 @@ def program(name):
     return (pytest.fail if os.environ.get("REQUIRE_SERVERS") else pytest.skip)(f"{name} is not installed")
 
 
-@contextmanager
-def postgres():
-    initdb, server, is_ready = program("initdb"), program("postgres"), program("pg_isready")
-    port = free_port()
-    with TemporaryDirectory() as folder:
+class Postgres:
+    """A server in `folder`, which may be stopped and started again."""
+
+    def __init__(self, folder):
+        self.port = free_port()
+        self.url = f"postgresql://test@127.0.0.1:{self.port}/postgres"
         # PostgreSQL refuses to run as root.
         user = "nobody" if os.geteuid() == 0 else None
         if user:
             shutil.chown(folder, user)
-        options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
-        subprocess.run([initdb, "-D", "db", "-U", "test", "-A", "trust", "-E", "UTF8", "-N"], check=True, **options)
-        with process([server, "-D", "db", "-h", "127.0.0.1", "-p", port, "-k", ""], **options):
-            until(lambda: subprocess.run([is_ready, "-q", "-h", "127.0.0.1", "-p", str(port)]).returncode == 0)
-            yield f"postgresql://test@127.0.0.1:{port}/postgres"
+        self.options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
+        making = [program("initdb"), "-D", "db", "-U", "test", "-A", "trust", "-E", "UTF8", "-N"]
+        subprocess.run(making, check=True, **self.options)
+
+    def start(self):
+        address = ["-h", "127.0.0.1", "-p", str(self.port)]
+        self.process = subprocess.Popen([program("postgres"), "-D", "db", *address, "-k", ""], **self.options)
+        until(lambda: subprocess.run([program("pg_isready"), "-q", *address]).returncode == 0)
+
+    def stop(self):
+        """With no checkpoint and no goodbye to its clients, like a crash."""
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
+
+
+@contextmanager
+def postgres_server():
+    with TemporaryDirectory() as folder:
+        server = Postgres(folder)
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+@contextmanager
+def postgres():
+    with postgres_server() as server:
+        yield server.url
+
+
+class Redis:
+    def __init__(self, port):
+        self.port = port
+        self.url = f"redis://127.0.0.1:{port}"
+
+    def start(self):
+        options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--databases", "200"]
+        self.process = subprocess.Popen([program("redis-server"), *options], stdout=subprocess.DEVNULL)
+        until(lambda: listening(self.port))
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
 
 
 @contextmanager
 def redis(port):
-    with process([program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""]) as server:
-        until(lambda: listening(port))
+    server = Redis(port)
+    server.start()
+    try:
         yield server
+    finally:
+        server.stop()
+
+
+@cache
+def shared_servers():
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(postgres()), stack.enter_context(redis(free_port())).url
+
+
+def back_end_of(data):
+    """With TEST_BACKEND=postgresql, each data folder that a service has used stands for a database and a broker."""
+    if ON_POSTGRES and data not in BACK_ENDS:
+        (database_url, broker_url), number = shared_servers(), len(BACK_ENDS)
+        with psycopg.connect(database_url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE test{number}")
+        database_url = database_url.removesuffix("postgres") + f"test{number}"
+        BACK_ENDS[data] = {"database_url": database_url, "broker_url": f"{broker_url}/{number}"}
+    return BACK_ENDS.get(data, {})
+
+
+def pause(settings, pid):
+    """Holding SQLite's write lock meanwhile, since a process that was paused with it would block all others."""
+    engine = database.connect(settings)
+    with engine.begin() as connection:
+        connection.exec_driver_sql("LOCK jobs" if settings.database_url else "BEGIN EXCLUSIVE")
+        os.kill(pid, signal.SIGSTOP)
+    engine.dispose()
 
 
 class Service(httpx.Client):
@@ -111,18 +192,22 @@ class Service(httpx.Client):
         until(lambda: main_process.poll() is not None or (listening(port) and self.get("/health/ready").is_success))
         self.headers["Authorization"] = f"Bearer {settings.key()}"
 
-    def workers(self):
+    def query(self, statement):
         engine = database.connect(self.settings)
         with engine.connect() as connection:
-            rows = connection.execute(select(schema.workers)).all()
+            rows = connection.execute(statement).all()
         engine.dispose()
         return rows
+
+    def workers(self):
+        """The busy ones first."""
+        return self.query(select(schema.workers).order_by(schema.workers.c.job.is_(None)))
 
     def worker_of(self, job):
         return until(lambda: [worker.pid for worker in self.workers() if worker.job == job["id"]])[0]
 
     def await_idle_workers(self):
-        until(lambda: sum(worker.job is None and running(worker.pid) for worker in self.workers()) == 2)
+        until(lambda: [worker.job is None and running(worker.pid) for worker in self.workers()] == [True, True])
 
     def totals(self):
         return [self.get(f"/v1/{resource}").json()["total"] for resource in ("datasets", "models", "jobs")]
@@ -169,7 +254,10 @@ class Service(httpx.Client):
 
 @contextmanager
 def serving(folder, role="serve", **settings):
-    port = free_port()
+    port, data = free_port(), folder / settings.get("data", "latentia-data")
+    # A folder that a command has filled, say by restoring a backup, stays on SQLite.
+    if "database_url" not in settings and not (data / "latentia.db").exists():
+        settings = back_end_of(data) | settings
     with process([LATENTIA, role, "--port", port], cwd=folder, env=environment(**settings)) as started:
         known = Settings(**{"data": folder / "latentia-data", "database_url": None, "api_key": None} | settings)
         service = Service(port, known, started)

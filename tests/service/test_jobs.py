@@ -6,7 +6,7 @@ from hashlib import sha256
 import pytest
 
 from latentia.store import database, jobs
-from tests.service.harness import SPEC, THEOPHYLLINE, problem, running, until
+from tests.service.harness import SPEC, THEOPHYLLINE, pause, problem, running, until
 
 
 def events(lines):
@@ -95,17 +95,8 @@ def test_a_killed_workers_job_moves_on_and_a_worker_deaf_to_cancel_is_replaced(s
     until(lambda: service.job(job)["attempt"] == 2)
 
     deaf = service.worker_of(job)
-    pause(service, deaf)
+    pause(service.settings, deaf)
     service.cancel(job)
     until(lambda: not running(deaf))
     service.await_idle_workers()
     assert service.job(job)["status"] == "cancelled"
-
-
-def pause(service, pid):
-    """Holding SQLite's write lock meanwhile, since a process that was paused with it would block all others."""
-    engine = database.connect(service.settings)
-    with engine.begin() as connection:
-        connection.exec_driver_sql("BEGIN EXCLUSIVE")
-        os.kill(pid, signal.SIGSTOP)
-    engine.dispose()

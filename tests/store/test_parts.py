@@ -1,4 +1,3 @@
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
@@ -72,7 +71,6 @@ def test_a_part_that_keeps_losing_workers_fails_alone(engine):
         stale = jobs.claim(engine, "a", -1)
         jobs.requeue_expired(engine)
     assert not succeed(engine, stale)
-    assert jobs.count_claimable(engine) == 1
     assert jobs.claim(engine, "a", LEASE).id == job.id
     assert "3 times" in parts.of(engine, job.id)[0].error["detail"]
 
@@ -105,14 +103,14 @@ def test_the_latest_part_makes_way_for_a_waiting_job_but_never_the_last_one(engi
     for name in "ab":
         workers.register(engine, name)
     earlier, later = jobs.claim(engine, "a", LEASE), jobs.claim(engine, "b", LEASE)
-    parts.make_way(engine, time.time(), LEASE)
+    assert not parts.make_way(engine, ["a", "b"], [])
     assert jobs.renew(engine, later, LEASE, {})
 
     whole = [jobs.submit(engine, jobs.Order("fit", {}))["id"] for _ in range(2)]
-    parts.make_way(engine, time.time(), LEASE)
+    parts.make_way(engine, ["a", "b"], ["default"])
     assert not jobs.renew(engine, later, LEASE, {})
     assert jobs.claim(engine, "b", LEASE).id == whole[0]
-    parts.make_way(engine, time.time(), LEASE)
+    parts.make_way(engine, ["a", "b"], ["default"])
     assert jobs.renew(engine, earlier, LEASE, {})
     assert (read(engine, later.id)["status"], read(engine, later.id)["lost_attempts"]) == ("queued", 0)
 

@@ -5,8 +5,8 @@ import pytest
 from sqlalchemy.exc import IntegrityError
 
 from latentia.errors import DataError, NotFoundError
-from latentia.store import datasets, jobs, records, schema, workers
-from latentia.store.problems import ConflictError
+from latentia.store import checkpoints, claims, datasets, jobs, records, schema, workers, workspaces
+from latentia.store.problems import ConflictError, QueueFullError
 
 LEASE = 600
 EXPIRED = -1
@@ -18,6 +18,10 @@ def submit(engine, **fields):
 
 def read(engine, id):
     return records.fetch(engine, schema.jobs, id)
+
+
+def straying(engine):
+    return [doing.job for doing in workers.doings(engine, ["a"]) if doing.job and doing.started_at is None]
 
 
 def table():
@@ -97,15 +101,13 @@ def test_a_cancelled_job_stores_nothing_and_its_worker_strays_until_it_moves_on(
     id = submit(engine)
     workers.register(engine, "a")
     claim = jobs.claim(engine, "a", LEASE)
-    assert (workers.straying(engine), workers.count_busy_here(engine, LEASE)) == (set(), 1)
+    assert (straying(engine), workers.count_busy_here(engine, LEASE)) == ([], 1)
 
     jobs.cancel(engine, id)
+    assert straying(engine) == [id]
     assert not jobs.succeed(engine, claim, jobs.Outcome(dataset=table()), {})
     assert (read(engine, id)["status"], count_datasets(engine)) == ("cancelled", 0)
-    assert workers.straying(engine) == {("a", id)}
-
-    jobs.claim(engine, "a", LEASE)
-    assert (workers.straying(engine), workers.count_idle(engine, LEASE)) == (set(), 1)
+    assert (straying(engine), workers.count_idle(engine, LEASE)) == ([], 1)
 
 
 def test_a_failed_job_names_the_place_and_cannot_be_cancelled(engine):
@@ -137,4 +139,58 @@ def test_a_dataset_is_kept_until_its_job_ends(engine):
 def test_nothing_is_stored_when_an_input_has_gone(engine):
     with pytest.raises(NotFoundError):
         submit(engine, models=["gone"], new_dataset=table())
-    assert (jobs.count_claimable(engine), count_datasets(engine)) == (0, 0)
+    assert (claims.backlog(engine, False, LEASE, 0).count, count_datasets(engine)) == (0, 0)
+
+
+def test_each_sort_of_worker_leaves_the_others_jobs_alone_only_while_one_of_those_is_alive(engine):
+    workers.register(engine, "cpu")
+    workers.register(engine, "gpu", has_gpu=True)
+    network, plain = submit(engine, wants_gpu=True), submit(engine)
+    assert jobs.claim(engine, "cpu", LEASE).id == plain
+    assert jobs.claim(engine, "cpu", LEASE) is None
+    plain = submit(engine)
+    assert jobs.claim(engine, "gpu", LEASE, has_gpu=True).id == network
+    assert jobs.claim(engine, "gpu", LEASE, has_gpu=True) is None
+
+    with engine.begin() as connection:
+        connection.execute(schema.workers.update().values(seen_at=0))
+    assert jobs.claim(engine, "gpu", LEASE, has_gpu=True).id == plain
+    workers.retire(engine, "gpu", lost=True)
+    assert jobs.claim(engine, "cpu", LEASE).id == network
+
+
+def test_a_flood_from_one_workspace_does_not_starve_the_others(engine):
+    for name in "aaaabbbcc":
+        submit(workspaces.scoped(engine, name))
+    assert [jobs.claim(engine, worker, LEASE).workspace for worker in "xyz"] == list("abc")
+    assert jobs.claim(engine, "w", LEASE, served="cab").workspace == "c"
+    assert jobs.claim(engine, "w", LEASE, served="bac").workspace == "b"
+
+
+def test_a_spare_worker_prefers_a_job_that_may_prove_short(engine):
+    long, new = submit(engine), submit(engine)
+    jobs.put_back(engine, long, jobs.claim(engine, "a", LEASE).attempt)
+    assert [jobs.claim(engine, "a", LEASE, is_spare=True).id for _ in range(2)] == [new, long]
+
+
+def test_the_limit_on_unfinished_jobs_is_each_workspaces_own(engine):
+    first, _ = (jobs.submit(engine, jobs.Order("fit", {}), limit=2) for _ in range(2))
+    with pytest.raises(QueueFullError, match="2 unfinished"):
+        jobs.submit(engine, jobs.Order("fit", {}, new_dataset=table()), limit=2)
+    assert count_datasets(engine) == 0
+    jobs.submit(workspaces.scoped(engine, "other"), jobs.Order("fit", {}), limit=2)
+    jobs.cancel(engine, first["id"])
+    jobs.submit(engine, jobs.Order("fit", {}), limit=2)
+
+
+def test_a_checkpoint_passes_to_the_next_attempt_alone_and_ends_with_its_job(engine):
+    id = submit(engine)
+    first = jobs.claim(engine, "a", EXPIRED)
+    assert checkpoints.write(engine, first, {"one": b"1", "two": b"early"})
+    assert checkpoints.write(engine, first, {"two": b"2"})
+    jobs.requeue_expired(engine)
+    second = jobs.claim(engine, "b", LEASE)
+    assert not checkpoints.write(engine, first, {"two": b"stale"})
+    assert [checkpoints.read(engine, second, name) for name in ("one", "two", "three")] == [b"1", b"2", None]
+    jobs.cancel(engine, id)
+    assert checkpoints.read(engine, second, "one") is None

@@ -36,7 +36,7 @@ def prepare(engine: Engine, model_id: str, request: EncoderRequest) -> Order:
     rehearse(lambda runtime: model.with_encoder(rows_of(engine, stored, request), seed, runtime))
     queued = {"model": model_id, "body": request.model_dump(mode="json", exclude_unset=True), "seed": seed}
     reads = [id for id in (request.dataset, stored.dataset) if id]
-    return Order("encoder", queued, datasets=reads, models=[model_id])
+    return Order("encoder", queued, datasets=reads, models=[model_id], wants_gpu=True)
 
 
 def run(engine: Engine, claim: Claim, runtime: Runtime) -> Outcome:

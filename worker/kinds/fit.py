@@ -18,7 +18,7 @@ from latentia.store import datasets, models
 from latentia.store.jobs import Claim, Order, Outcome
 from latentia.store.records import Record
 from latentia.tables import scans
-from worker.devices import placed
+from worker.devices import placed, wants_gpu
 from worker.kinds.inputs import DataRequest, Selection, count_shared_rows, select
 
 SEARCH_SHARE = 0.2
@@ -96,7 +96,9 @@ def prepare(engine: Engine, request: FitRequest) -> Order:
         inline = datasets.pack(table.frame, "rows of a fit", table.notes) | {"is_plain": spec.family != "nlme"}
         queued["dataset"] = inline["id"]
     reads = [id for id in (queued["dataset"], request.validation and request.validation.dataset) if id]
-    return Order("search" if request.search else "fit", queued, datasets=reads, new_dataset=inline)
+    if request.search:
+        return Order("search", queued, datasets=reads, new_dataset=inline)
+    return Order("fit", queued, datasets=reads, new_dataset=inline, wants_gpu=wants_gpu(spec))
 
 
 def started_from(engine: Engine, id: str, spec: Spec) -> Spec:

@@ -12,21 +12,21 @@ from latentia.store import models, parts
 from latentia.store.jobs import Claim, Outcome
 from latentia.store.parts import Part, Split
 from latentia.store.records import Record
+from worker.devices import wants_gpu
 from worker.kinds.fit import fitted, plan_of
 
 
 def run(engine: Engine, claim: Claim, runtime: Runtime) -> Outcome | Split:
     queued = claim.request
-    plan = plan_of(
-        Search.model_validate(queued["search"]), models.SPEC.validate_python(queued["model"]), queued["seed"]
-    )
+    spec = models.SPEC.validate_python(queued["model"])
+    plan = plan_of(Search.model_validate(queued["search"]), spec, queued["seed"])
     done = parts.of(engine, claim.id)
     best = min((part for part in done if part.report), key=loss_of, default=None)
     runtime.report(stage="search", parts=plan.length, best_validation_loss=best and loss_of(best))
     if not all(part.has_ended for part in done):
         return Split("trial", [])
     if untried := plan.next_round([Trial(part.request["settings"], part.report and loss_of(part)) for part in done]):
-        return Split("trial", [{"fit": queued, "settings": settings} for settings in untried])
+        return Split("trial", [{"fit": queued, "settings": settings} for settings in untried], wants_gpu(spec))
     if best is None:
         raise FitError(f"All {len(done)} trials failed. The first: {done[0].error['detail']}")
     model = models.from_bytes(parts.attachment(engine, best))
