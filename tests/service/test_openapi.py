@@ -1,10 +1,7 @@
 import re
 
 from latentia.families.options import VERB_OPTIONS
-
-
-def first_example(holder):
-    return next(iter(holder["examples"].values()))["value"]
+from tests.service.callers import caller, examples_of
 
 
 def test_the_page_loads_nothing_from_elsewhere(service):
@@ -15,28 +12,18 @@ def test_the_page_loads_nothing_from_elsewhere(service):
         assert service.get(link).status_code == 200
 
 
-def test_every_example_runs_as_it_stands(service):
-    ran = []
-    for path, operations in service.get("/openapi.json").json()["paths"].items():
-        for method, operation in operations.items():
-            filled = {"path": {}, "header": {}}
-            for parameter in operation.get("parameters", []):
-                if "examples" in parameter:
-                    filled[parameter["in"]][parameter["name"]] = first_example(parameter)
-            requests = [{}]
-            if "requestBody" in operation:
-                media_type, body = next(iter(operation["requestBody"]["content"].items()))
-                filled["header"]["Content-Type"] = media_type
-                argument = "json" if media_type == "application/json" else "content"
-                requests = [{argument: example["value"]} for example in body["examples"].values()]
-            if "{id}" in path and not filled["path"]:
-                # These take an id from an earlier reply.
-                assert method == "delete" or path.startswith("/v1/jobs")
-                continue
-            for request in requests:
-                reply = service.request(method, path.format(**filled["path"]), headers=filled["header"], **request)
-                assert reply.is_success, (path, reply.text)
-                if "attempt" in reply.json():
-                    assert service.finish(reply.json())["status"] == "succeeded", (path, service.job(reply.json()))
-            ran.append(path.rpartition("/")[2])
+def test_every_example_runs_as_it_stands_in_a_new_workspace(service):
+    ran, newcomer, before = [], caller(service), service.totals()
+    for example in examples_of(service):
+        if example.lacks_id:
+            assert example.method == "delete" or example.path.startswith("/v1/jobs")
+            continue
+        reply = example.send(newcomer if example.path.startswith("/v1") else service)
+        assert reply.is_success, (example.path, reply.text)
+        if reply.headers.get("location", "").startswith("/v1/jobs"):
+            job = newcomer.finish(reply.json())
+            assert job["status"] == "succeeded", (example.path, job)
+            assert job["model"] is None or newcomer.model(job["model"])["id"] == job["model"]
+        ran.append(example.path.rpartition("/")[2])
     assert {"datasets", "join", "fit", "models", "compare", "assess", "bootstrap", "library", *VERB_OPTIONS} <= set(ran)
+    assert service.totals() == before
