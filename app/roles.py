@@ -1,6 +1,7 @@
 """What each command starts. The supervising process stays small: only its children load the numerical libraries."""
 
 import logging
+import resource
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -72,6 +73,8 @@ def supervised_worker(settings: Settings, name: str) -> None:
     database.limit_silence(engine, settings.lease_seconds)
     exit_with_supervisor(lambda: workers.retire(engine, name, lost=False))
     volunteer_for_the_kernel()
+    # A core file would hold patients' data.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     from worker.runner import run_worker
 
     run_worker(settings, engine, name)

@@ -174,7 +174,7 @@ def fate_of(process: Process) -> str:
     return f"was ended by signal {-process.returncode} ({signal.strsignal(-process.returncode)}){hint}"
 
 
-def exit_with_supervisor(last_words: Callable[[], None] = lambda: None) -> None:
+def exit_with_supervisor(last_words: Callable[[], object] = lambda: None) -> None:
     """For a child. Its standard input is a pipe that closes when the supervisor ends, even by `kill -9`."""
 
     def watch() -> None:

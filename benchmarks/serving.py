@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,13 +19,14 @@ SETTLING_SECONDS = 5
 
 
 @contextmanager
-def fresh_service() -> Iterator[httpx.Client]:
+def fresh_service(data: str | None = None, **settings: Any) -> Iterator[httpx.Client]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     key = secrets.token_hex(16)
-    with TemporaryDirectory() as folder:
+    with nullcontext(data) if data else TemporaryDirectory() as folder:
         command = [str(Path(sys.executable).parent / "latentia"), "serve", "--port", str(port), "--data", folder]
-        environment = os.environ | {"LATENTIA_API_KEY": key}
+        environment = os.environ | {f"LATENTIA_{name.upper()}": str(value) for name, value in settings.items()}
+        environment["LATENTIA_API_KEY"] = key
         with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
             try:
                 headers = {"Authorization": f"Bearer {key}", "Prefer": "wait=600"}

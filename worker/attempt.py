@@ -62,7 +62,7 @@ class Attempt:
         except MemoryError:
             return OutOfMemoryError("It asked for more than its machine or its GPU has free.")
         except Exception as error:
-            if not isinstance(error, LatentiaError):
+            if not isinstance(error, LatentiaError) and not database.is_outage(error):
                 log.exception("Job %s met an unexpected error", self.claim.id, extra={"job": self.claim.id})
             return error
 
@@ -79,13 +79,15 @@ class Attempt:
 
     def commit_patiently(self, ending: Ending) -> str:
         """The result is held while the database is away or full, since it may have taken a day."""
-        refusals = 0
+        refusals, has_warned = 0, False
         while True:
             try:
                 return self.commit(ending)
             except Exception as error:
-                if isinstance(error, DBAPIError) and database.is_outage(error):
-                    self.warn("Job %s cannot be ended yet: %s", error)
+                if database.is_outage(error):
+                    if not has_warned:
+                        self.warn("Job %s cannot be ended yet: %s", error)
+                    has_warned = True
                     refusals += database.answers(self.engine)
                     time.sleep(RETRY_SECONDS)
                     if refusals * RETRY_SECONDS > REFUSAL_LEASES * self.settings.lease_seconds:
@@ -97,7 +99,7 @@ class Attempt:
                     ending = error
 
     def commit(self, ending: Ending) -> str:
-        if isinstance(ending, DBAPIError) and database.is_outage(ending):
+        if database.is_outage(ending):
             jobs.put_back(self.engine, self.claim.id, self.claim.attempt, lost="could not read from the database")
             return "queued"
         if isinstance(ending, Exception):
@@ -132,5 +134,5 @@ class Attempt:
         finally:
             ended.set()
 
-    def warn(self, message: str, error: DBAPIError) -> None:
-        log.warning(message, self.claim.id, error.orig, extra={"job": self.claim.id})
+    def warn(self, message: str, error: Exception) -> None:
+        log.warning(message, self.claim.id, error, extra={"job": self.claim.id})

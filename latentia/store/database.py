@@ -60,9 +60,9 @@ def limit_silence(engine: Engine, seconds: float) -> None:
         engine.dispose()
 
 
-def is_outage(error: DBAPIError) -> bool:
+def is_outage(error: object) -> bool:
     """Whether the database is down, busy or full, as against a fault of the statement."""
-    return isinstance(error, OperationalError) or error.connection_invalidated
+    return isinstance(error, OperationalError) or (isinstance(error, DBAPIError) and error.connection_invalidated)
 
 
 def answers(engine: Engine) -> bool:

@@ -80,7 +80,7 @@ def make_way(engine: Engine, team: Collection[str], held_up: Collection[str]) ->
 
     One part always runs on, so that a stream of jobs cannot keep a search from ending.
     """
-    listed = select(jobs.c["id", "attempt", "parent", "workspace", "worker"]).order_by(jobs.c.started_at)
+    listed = select(*jobs.c["id", "attempt", "parent", "workspace", "worker"]).order_by(jobs.c.started_at)
     with engine.connect() as connection:
         running = connection.execute(listed.where(jobs.c.status == "running", jobs.c.worker.is_not(None))).all()
     shares = Counter(job.workspace for job in running)

@@ -72,6 +72,6 @@ def count_busy_teammates(engine: Engine, name: str) -> int:
 
 def doings(engine: Engine, names: list[str]) -> list[Row[Any]]:
     """What these workers compute. `started_at` is None for a job that is no longer the worker's own."""
-    listed = select(workers.c["name", "has_gpu", "job"], jobs.c["started_at", "attempt", "parent", "workspace"])
+    listed = select(*workers.c["name", "has_gpu", "job"], *jobs.c["started_at", "attempt", "parent", "workspace"])
     with engine.connect() as connection:
         return list(connection.execute(listed.outerjoin(jobs, is_workers_own()).where(workers.c.name.in_(names))))

@@ -105,7 +105,11 @@ class Postgres:
     def start(self):
         address = ["-h", "127.0.0.1", "-p", str(self.port)]
         self.process = subprocess.Popen([program("postgres"), "-D", "db", *address, "-k", ""], **self.options)
-        until(lambda: subprocess.run([program("pg_isready"), "-q", *address]).returncode == 0)
+        until(
+            lambda: (
+                subprocess.run([program("pg_isready"), "-q", "-U", "test", "-d", "postgres", *address]).returncode == 0
+            )
+        )
 
     def stop(self):
         """With no checkpoint and no goodbye to its clients, like a crash."""

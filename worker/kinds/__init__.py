@@ -2,7 +2,8 @@
 
 Each is a module with two halves. `prepare` runs in the API: it raises whatever can be known early, and returns an
 `Order`. `run(engine, claim, runtime)` runs in a worker and returns an `Outcome`, or a `Split` into parts of some other
-kind, after which it is run again. It stores nothing itself, since it may be run more than once.
+kind, after which it is run again. It stores nothing itself, since it may be run more than once. It reads
+before it computes, so that a restart of the database meanwhile costs no work.
 """
 
 KINDS = {

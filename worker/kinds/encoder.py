@@ -43,10 +43,10 @@ def run(engine: Engine, claim: Claim, runtime: Runtime) -> Outcome:
     model_id, seed = claim.request["model"], claim.request["seed"]
     request, stored = EncoderRequest.model_validate(claim.request["body"]), models.load(engine, model_id)
     model: Any = stored.model
+    provenance = records.fetch(engine, schema.models, model_id, ["provenance"])["provenance"]
     with for_torch(runtime) as own:
         trained = model.with_encoder(rows_of(engine, stored, request), seed, own)
     made = models.pack(trained, stored.dataset)
     # The first model's `software` stays, since that is what made the estimates.
     origin = {"model": model_id, "dataset": request.dataset, "where": request.where, "seed": seed} | made["provenance"]
-    provenance = records.fetch(engine, schema.models, model_id, ["provenance"])["provenance"]
     return Outcome(model=made | {"provenance": provenance | {"encoder": origin}})

@@ -150,8 +150,8 @@ def fitted(engine: Engine, queued: dict[str, Any], spec: Spec, runtime: Runtime)
     request, dataset, seed = FitRequest.model_validate(queued), queued["dataset"], queued["seed"]
     data = FitData.of(engine, request, datasets.load(engine, dataset))
     family = models.model_class(spec.family)
+    provenance = {"data_sha256": datasets.sha256_of(engine, dataset), "where": request.where, "seed": seed}
     with placed(runtime, spec) as own:
         model = family.fit(spec, data.training.frame, seed, own, data.holdout)
-    provenance = {"data_sha256": datasets.sha256_of(engine, dataset), "where": request.where, "seed": seed}
     extras = {name: queued.get(name) for name in ("validation", "start_from")} | {"scan_windows": data.windows}
     return models.pack(model, dataset, **provenance, **data.training.counts, **{k: v for k, v in extras.items() if v})

@@ -1,9 +1,11 @@
 """Fit many settings of a model, each as a part of the job, and keep the one that validates best."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import Engine
+from sqlalchemy.exc import OperationalError
 
 from latentia.errors import FitError
 from latentia.inference.search import Plan, Search, Trial, with_settings
@@ -40,8 +42,10 @@ def run_trial(engine: Engine, claim: Claim, runtime: Runtime) -> Outcome:
     loss = model["summary"]["validation_loss"]
     if loss is None or not math.isfinite(loss):
         raise FitError("The loss on the validation rows is not finite.")
-    # Only the best model is kept in the end, so one that is beaten already is not stored at all.
-    is_beaten = any(part.report and loss_of(part) < loss for part in parts.of(engine, str(claim.parent)))
+    # Only the best model is kept in the end, so one that is known to be beaten is not stored at all.
+    is_beaten = False
+    with suppress(OperationalError):
+        is_beaten = any(part.report and loss_of(part) < loss for part in parts.of(engine, str(claim.parent)))
     return Outcome(report={"validation_loss": loss}, attachment=None if is_beaten else models.to_bytes(model))
 
 

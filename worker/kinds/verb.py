@@ -126,11 +126,12 @@ def prepare(engine: Engine, model_id: str, verb: str, request: VerbRequest) -> O
 def run(engine: Engine, claim: Claim, runtime: Runtime) -> Outcome:
     model_id, verb = claim.request["model"], claim.request["verb"]
     request = REQUESTS[verb].model_validate(claim.request["body"] | {"seed": claim.request["seed"]})
+    stored = models.load(engine, model_id)
     result, data = answer_with_data(engine, model_id, verb, request, on_cpu(runtime))
     facts = dict(result.facts)
     notes = [f"Made by {verb} with model {model_id}.", *facts.pop("warnings", []), *facts.pop("notes", [])]
     notes += [f"{name}: {to_json(value)}" for name, value in facts.items()]
-    origin = origin_of(result, models.load(engine, model_id), request, data)
+    origin = origin_of(result, stored, request, data)
     return Outcome(dataset=datasets.pack(numbered(result.table), request.save_as, notes, origin))
 
 
