@@ -3,13 +3,16 @@ TORCH = torch==2.13.0
 BIN = .venv/bin
 INSTALLED = .venv/.installed
 
-.PHONY: run test lint lock
+.PHONY: run test test-postgresql lint lock
 
 run: $(INSTALLED)
 	$(BIN)/latentia serve $(ARGS)
 
 test: $(INSTALLED)
 	$(BIN)/pytest $(ARGS)
+
+test-postgresql: $(INSTALLED)
+	TEST_BACKEND=postgresql $(BIN)/pytest tests/service $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

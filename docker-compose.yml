@@ -2,6 +2,10 @@ name: latentia
 
 x-latentia: &latentia
   build: .
+  # Further settings, such as LATENTIA_WORKERS.
+  env_file:
+    - path: latentia.env
+      required: false
   environment: &environment
     LATENTIA_DATABASE_URL: postgresql://latentia@postgres/latentia
     # Apart from the URL, where some characters would need escaping.
@@ -10,6 +14,8 @@ x-latentia: &latentia
   volumes:
     - compiled:/cache
   init: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
   restart: unless-stopped
   depends_on:
     migrate:
@@ -27,11 +33,29 @@ services:
     ports:
       - 127.0.0.1:8000:8000
 
-  worker:
+  worker: &worker
     <<: *latentia
     command: [worker]
+    environment:
+      <<: *environment
+      LATENTIA_DEVICE: cpu
     healthcheck:
-      disable: true
+      test: [CMD, python, -m, worker.health]
+      start_period: 3m
+
+  gpu-worker:
+    <<: *worker
+    profiles: [gpu]
+    environment:
+      <<: *environment
+      LATENTIA_DEVICE: cuda
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - driver: nvidia
+              count: 1
+              capabilities: [gpu]
 
   migrate:
     <<: *latentia
