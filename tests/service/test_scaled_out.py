@@ -50,7 +50,7 @@ def postgres():
 
 @pytest.fixture(scope="module")
 def inside(tmp_path_factory, postgres, broker):
-    """How to run a command of one service. Only the addresses differ from a container's, with the lease and the cores."""
+    """How to run a command of one service. Only the addresses, the lease and the cores differ from a container's."""
     folder = tmp_path_factory.mktemp("scaled")
 
     def local(value):
