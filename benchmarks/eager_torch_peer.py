@@ -1,10 +1,12 @@
 """The model of `neural-ode`, written by hand in eager torch and fitted by Adam on the variational bound.
 
-All subjects are solved at once. The kinetics are in closed form, so that the Runge-Kutta loop holds the network alone.
+All subjects are solved at once, by fixed Runge-Kutta steps. `AsWritten` solves the model's three equations. `Decoder`
+is tuned further: it has the kinetics in closed form, so that its loop holds the network alone.
 """
 
 import time
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -24,7 +26,8 @@ STARTS = {"tvka": 0.4, "tvcl": 1, "tvv": 1.1, "baseline": 0.4, "baseline_sd": 0.
 @dataclass(frozen=True)
 class Trial:
     since_dose: Tensor  # [half steps, subjects, doses], 0 before the dose
-    amounts: Tensor  # [subjects, doses]
+    given: Tensor  # [subjects, doses]
+    amounts: Tensor
     values: Tensor  # [steps, subjects, 2] for pk and pd, NaN where there is no sample
     truth: Tensor
 
@@ -41,7 +44,7 @@ class Trial:
         response = (samples["DVID"] == "pd").astype(int)
         values[steps.astype(int), samples["subject"], response] = samples.reindex(columns=["DV", "TRUTH"])
         since_dose = (np.arange(2 * len(values) - 1)[:, None, None] * STEP / 2 - given).clip(0)
-        return cls(*(torch.tensor(array) for array in (since_dose, amounts, values[..., 0], values[..., 1])))
+        return cls(*(torch.tensor(array) for array in (since_dose, given, amounts, values[..., 0], values[..., 1])))
 
 
 class Decoder(nn.Module):
@@ -101,6 +104,34 @@ class Decoder(nn.Module):
         return misfit + spreads + divergence + prior
 
 
+class AsWritten(Decoder):
+    def forward(self, trial: Trial, latents: Tensor) -> Tensor:
+        tvka, clearance, tvv, baseline, baseline_sd, _, _, ka_sd, v_sd = self.logs.exp()
+        ka, volume = tvka * (ka_sd * latents[..., 0]).exp(), tvv * (v_sd * latents[..., 1]).exp()
+
+        def rates(states: Tensor) -> Tensor:
+            depot, central, response = states.unbind(-1)
+            seen = torch.stack([cp := central / volume, response], -1)
+            inputs = torch.cat([(seen - self.centre) / self.scale, latents[..., 2:]], -1)
+            change = OUTPUT_SCALE * self.last(self.second(self.first(inputs).tanh()).tanh())[..., 0]
+            return torch.stack([-(absorbed := ka * depot), absorbed - clearance * cp, change], -1)
+
+        sampled = STEP * np.arange(len(trial.values))
+        times, into_depot = np.union1d(sampled, trial.given), torch.eye(3, dtype=torch.float64)[0]
+        states = functional.pad(baseline * (baseline_sd * latents[..., 2:3]).exp(), (2, 0))
+        path = [states]
+        for start, end in pairwise(times):
+            states = states + (trial.amounts * (trial.given == start)).sum(1, keepdim=True) * into_depot
+            k1 = rates(states)
+            k2 = rates(states.add(k1, alpha=(end - start) / 2))
+            k3 = rates(states.add(k2, alpha=(end - start) / 2))
+            k4 = rates(states.add(k3, alpha=end - start))
+            states = states.add((k1 + k4).add(k2 + k3, alpha=2), alpha=(end - start) / 6)
+            path += [states] * bool(end in sampled)
+        _, central, response = torch.stack(path, 1).unbind(-1)
+        return torch.stack([central / volume[:, None], response], -1)
+
+
 @torch.no_grad()
 def held_out_rmse(decoder: Decoder, test: Trial) -> float:
     """At each subject's mode, found by Gauss-Newton steps with a line search."""
@@ -117,7 +148,9 @@ def held_out_rmse(decoder: Decoder, test: Trial) -> float:
     return float((decoder(test, modes[None])[0] - test.truth).square().nanmean().sqrt())
 
 
-def fit(training: pd.DataFrame, test: pd.DataFrame, target: float, patience: float) -> tuple[float, float]:
+def fit(
+    kind: type[Decoder], training: pd.DataFrame, test: pd.DataFrame, target: float, patience: float
+) -> tuple[float, float]:
     """The seconds until the held-out RMSE first meets the target, or patience ends, and the best RMSE by then.
 
     Measuring the RMSE is not timed.
@@ -125,7 +158,7 @@ def fit(training: pd.DataFrame, test: pd.DataFrame, target: float, patience: flo
     torch.set_num_threads(1)  # more are slower on tensors this small
     torch.manual_seed(1)
     trial, held_out = Trial.of(training), Trial.of(test)
-    decoder = Decoder(trial)
+    decoder = kind(trial)
     means = nn.Parameter(torch.zeros(len(trial.amounts), LATENTS, dtype=torch.float64))
     factors = nn.Parameter(torch.zeros(len(trial.amounts), LATENTS, LATENTS, dtype=torch.float64))
     optimiser = torch.optim.Adam([*decoder.parameters(), means, factors], LEARNING_RATE, betas=(0.9, 0.99))

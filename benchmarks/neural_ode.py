@@ -19,6 +19,10 @@ CASE = "neural-ode"
 CODE = (Path(__file__).parent / "models" / f"{CASE}.model").read_text()
 TARGET_RMSE = 0.033
 REPEATS = 3
+PEERS = {
+    "Eager torch, the model as written": eager_torch_peer.AsWritten,
+    "Eager torch, kinetics in closed form": eager_torch_peer.Decoder,
+}
 
 
 def time_latentia(api: httpx.Client, dataset: str, test: pd.DataFrame) -> tuple[float, float]:
@@ -31,11 +35,11 @@ def time_latentia(api: httpx.Client, dataset: str, test: pd.DataFrame) -> tuple[
 
 
 def time_compilation(api: httpx.Client, dataset: str) -> float:
-    """The seconds from the request until the job first reports, after one iteration, with two hidden layers of 64."""
+    """The seconds from the request until the first step of training, with two hidden layers of 64."""
     spec = {"family": "nlme", "code": CODE.replace("8 -> 8", "64 -> 64")}
     start = time.perf_counter()
     job = api.post("/v1/fit", json={"dataset": dataset, "model": spec, "seed": 1}, headers={"Prefer": "wait=0"}).json()
-    while not job.get("progress"):
+    while job.get("progress", {}).get("stage") != "training":
         if job.get("status") not in ("queued", "running"):
             raise RuntimeError(f"The fit reported no iteration: {job}")
         job = api.get(f"/v1/jobs/{job['id']}", headers={"Prefer": "wait=0.05"}).json()
@@ -53,12 +57,15 @@ def main() -> None:
     with fresh_service() as api:
         dataset = upload(api, training.to_csv(index=False).encode())
         seconds, rmse = time_latentia(api, dataset, test)
-        print(f"First iteration with a 2 x 64 network: {time_compilation(api, dataset):.1f} s\n", flush=True)
-    peer_seconds, peer_rmse = eager_torch_peer.fit(training, test, TARGET_RMSE, options.patience)
-    over = "over " if peer_rmse > TARGET_RMSE else ""
-    cells = f"{seconds:.1f} s", f"{over}{peer_seconds:.1f} s", f"{over}{peer_seconds / seconds:.1f}"
-    print("| Case | Latentia | Eager torch | Ratio | Held-out RMSE | Eager torch's |\n|---|---|---|---|---|---|")
-    print(f"| `{CASE}` | {' | '.join(cells)} | {rmse:.4f} | {peer_rmse:.4f} |")
+        print(f"First step with a 2 x 64 network: {time_compilation(api, dataset):.1f} s\n", flush=True)
+    print(f"| Fit | Time | Ratio | Held-out RMSE |\n|---|---|---|---|\n| Latentia | {seconds:.1f} s | | {rmse:.4f} |")
+    for name, kind in PEERS.items():
+        peer_seconds, peer_rmse = eager_torch_peer.fit(kind, training, test, TARGET_RMSE, options.patience)
+        over = "over " if peer_rmse > TARGET_RMSE else ""
+        print(
+            f"| {name} | {over}{peer_seconds:.0f} s | {over}{peer_seconds / seconds:.1f} | {peer_rmse:.4f} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

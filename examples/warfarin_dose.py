@@ -3,43 +3,12 @@
 The target is for illustration, and the data are single doses in 32 volunteers. This is not clinical advice.
 """
 
-import os
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
-import httpx
-import pandas as pd
+from connection import api, job, post, show, table
 
 EXAMPLES = files("latentia") / "examples"
-api = httpx.Client(
-    base_url=os.environ.get("LATENTIA_URL", "http://127.0.0.1:8000") + "/v1",
-    headers={"Authorization": f"Bearer {os.environ['LATENTIA_API_KEY']}", "Prefer": "wait=300"},
-    timeout=300,
-)
-
-
-def post(path: str, accept: str = "application/json", **body: Any) -> httpx.Response:
-    reply = api.post(path, json=body, headers={"Accept": accept})
-    if reply.is_error:
-        raise SystemExit(reply.json()["detail"])
-    return reply
-
-
-def job(path: str, **body: Any) -> dict[str, Any]:
-    ended = post(path, seed=1, **body).json()
-    if ended["status"] != "succeeded":
-        raise SystemExit(ended["error"] or "The job is still running.")
-    return ended
-
-
-def table(path: str, **body: Any) -> pd.DataFrame:
-    return pd.DataFrame(post(path, **body).json()["rows"])
-
-
-def show(title: str, frame: pd.DataFrame) -> None:
-    print(f"\n{title}\n{frame.to_string(float_format='{:.3g}'.format, index=False)}")
-
 
 upload = api.post("/datasets", content=(EXAMPLES / "warfarin.csv").read_bytes()).raise_for_status().json()
 data = upload["id"]

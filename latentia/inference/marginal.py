@@ -64,7 +64,13 @@ class Shard:
         is_better = found.loss[best] < np.where(np.isfinite(known.loss), known.joint_loss, np.inf) - WORTH_MOVING
         if not is_better.any():
             return part
-        return self.solve(known.population, np.where(is_better[:, None], found.latents[best], known.latents))
+        # The others stay exactly as they are, or their digits would depend on who shares the shard.
+        moved = find_modes(
+            self.batch, known.population, self.clusters, found.latents[best], runs=np.flatnonzero(is_better)
+        )
+        latents = np.where(is_better[:, None], moved.latents, known.latents)
+        is_settled = np.where(is_better, moved.is_settled, part.is_settled)
+        return Part(self.method(self.batch, known.population, self.clusters, latents), is_settled)
 
 
 class Marginal:

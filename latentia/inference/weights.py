@@ -16,6 +16,7 @@ from latentia.solver.lanes import Floats, Ints
 
 # The kink of an L1 prior is rounded over this width, so that a quasi-Newton method can cross it.
 L1_ROUNDING = 0.01
+USUAL_WIDTH = 8
 
 
 class Scale(NamedTuple):
@@ -66,6 +67,16 @@ class Weights:
         """Where they lie among the weights."""
         places = np.arange(len(self.standard))
         return np.concatenate([places[:0], *(matrix(places, each[-1])[:, -1] for each in self.model.layers.values())])
+
+    @property
+    def paces(self) -> Floats:
+        """Adam moves all weights alike, so a wider layer needs shorter steps to move its output as far."""
+        paces = np.ones(len(self.standard))
+        for layers in self.model.layers.values():
+            for layer in layers:
+                share = min(USUAL_WIDTH / layer.inputs, 1)
+                matrix(paces, layer)[:, :-1] = np.sqrt(share) if layer == layers[0] else share
+        return paces
 
     def pull_back(self, of_units: Floats) -> Floats:
         """From cotangents of `in_units` to those of `standard`. Leading axes are kept."""

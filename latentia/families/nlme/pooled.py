@@ -1,10 +1,11 @@
 """Rescues start values that are far from the data, by a rough fit of the typical curve."""
 
 import numpy as np
-from scipy.optimize import least_squares
+from scipy.optimize import least_squares, minimize_scalar
 
 from latentia.distributions.base import Censorable
-from latentia.inference.parameters import Position, Space, Values
+from latentia.inference.parameters import Population, Position, Space, Values
+from latentia.inference.weights import Weights
 from latentia.runtime import Runtime
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
@@ -14,6 +15,8 @@ from latentia.solver.lanes import Floats
 MOST_SUBJECTS = 100
 MOST_STEPS = 30
 ANCHORING = 0.1  # keeps what the typical curve does not show near its start
+NOISE_RANGE = 30.0  # of its log, either way
+FAR_GAIN = 1.0  # for each sample
 
 
 def some_subjects(design: Design, runtime: Runtime) -> Batch:
@@ -56,3 +59,23 @@ def pooled_position(design: Design, space: Space, runtime: Runtime) -> Position:
         first, steps = np.ones(len(moving)), np.full(len(moving), 1e-4)
         found = least_squares(misfit, first, diff_step=steps, loss="soft_l1", ftol=1e-4, max_nfev=MOST_STEPS)
     return position_at(found.x)
+
+
+def noise_to_scale(design: Design, values: Values, weights: Weights, runtime: Runtime) -> Values:
+    """Noise that is far too small would send the latents to extremes before it could grow."""
+    model, batch = design.model, some_subjects(design, runtime)
+    lines = [line.draw.expressions for line in model.responses]
+    of_means = model.reads([*(line[0] for line in lines), *(rate.expression for rate in model.derivatives)])
+    of_noise = model.reads(part for line in lines for part in line[1:]) - of_means
+
+    def loss(log_factor: float, name: str) -> float:
+        population = Population.at(design.structure, values | {name: values[name] * np.exp(log_factor)}, weights)
+        total = population.solve_typical(batch).total(readouts.likelihood).sum() / batch.sample_count
+        return float(np.nan_to_num(total, nan=1e300, posinf=1e300))
+
+    for parameter in model.parameters:
+        if parameter.name in of_noise and not parameter.fixed and (parameter.lower, parameter.upper) == (0, np.inf):
+            found = minimize_scalar(loss, bounds=(-NOISE_RANGE, NOISE_RANGE), args=(parameter.name,))
+            if loss(0, parameter.name) - found.fun > FAR_GAIN:
+                values = values | {parameter.name: values[parameter.name] * float(np.exp(found.x))}
+    return values

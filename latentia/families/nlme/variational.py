@@ -45,12 +45,13 @@ def train_variational(
     validate: Callable[[Position], float] | None = None,
 ) -> tuple[Floats, History]:
     """The coordinates at the end, or where `validate` was lowest."""
-    modes = evaluate(design, space.at(space.start).population, approximation_for("variational", design), runtime)
-    units = space.units(space.start)
+    position, units = space.at(space.start), space.units(space.start)
+    modes = evaluate(design, position.population, approximation_for("variational", design), runtime)
+    units[len(space.names) :] *= position.weights.paces
     # A slope on age in days has a far smaller natural step than the space knows.
     slopes = np.flatnonzero(~space.is_bounded[: len(space.names)])
     if len(slopes):
-        units[slopes] = subject_scales(modes.scores(space.at(space.start)), units)[slopes]
+        units[slopes] = subject_scales(modes.scores(position), units)[slopes]
     training = Training(design, space, space.start, units, Posteriors.about_modes(modes), seed, runtime)
     history = training.run(replace(schedule, warm_up=WARM_UP_STEPS), validate)
     return training.coordinates, history

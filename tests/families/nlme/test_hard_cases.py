@@ -186,3 +186,15 @@ def test_a_misspelt_level_in_a_target_is_refused_on_recorded_doses_too():
     assert run(code, "simulate", data, metrics=metrics)["meets_target"].sum() == 5
     with pytest.raises(InputError, match="Use one of male, female"):
         run(code, "simulate", data, metrics=metrics | {"target": 'SEX == "Female"'})
+
+
+def test_another_response_s_value_does_not_spoil_a_censored_one():
+    code = """
+        latent eta ~ Normal(var=0.1)
+        observe DV ~ LogNormal(eta, sd=0.2) lloq=0.5 when DVID == 1
+        observe DV ~ Bernoulli(logit=eta) when DVID == 2
+    """
+    eta = np.linspace(-2, 2, 400_001)
+    log_joint = stats.norm.logcdf((np.log(0.5) - eta) / 0.2) - np.logaddexp(0, eta) - eta**2 / 0.2
+    found = run(code, "encode", "ID,TIME,DVID,DV\n1,1,1,0.2\n1,2,2,0")
+    assert found["eta"][0] == pytest.approx(eta[log_joint.argmax()], abs=1e-4)

@@ -5,7 +5,6 @@ are measured again after each.
 """
 
 import math
-import os
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,13 +15,13 @@ from latentia.families.nlme.fitting import Fit, describe, likelihood_summary
 from latentia.families.nlme.holdout import Judge
 from latentia.families.nlme.individuals import Individuals
 from latentia.families.nlme.neural.ranges import fitted_ranges
-from latentia.families.nlme.neural.scaling import Gauge, input_scales
+from latentia.families.nlme.neural.scaling import input_scales
 from latentia.families.nlme.neural.stages import Stage, run_stage
-from latentia.families.nlme.neural.start import constant_networks, first_guess, random_weights
+from latentia.families.nlme.neural.start import first_guess
 from latentia.inference.parameters import Population, Position, Space, Values
 from latentia.inference.weights import Weights
 
-WARM_UP_STAGES, WARM_UP_STEPS, FINAL_STEPS = eval(os.environ.get("PH", "2, 70, 360"))
+WARM_UP_STAGES, WARM_UP_STEPS, FINAL_STEPS = 2, 70, 360
 WARM_UP_SUBJECTS = 256
 MOST_FINAL_STAGES = 6
 LEVEL_GAIN = 0.05  # of a whole stage, for each sample: the noise falls by a twentieth
@@ -69,11 +68,7 @@ def train(estimation: Estimation, start: Values, judge: Judge | None) -> Trained
     # The user's `epochs` are those of the final stage.
     few = estimation.on_sample(WARM_UP_SUBJECTS, estimation.spec.model_copy(update={"epochs": None}))
     with np.errstate(all="ignore"):
-        values, weights = constant_networks(design, start, runtime)
-        gauge = Gauge(design, Population.at(design.structure, values, weights), runtime)
-        values, weights = first_guess(few, values, weights)
-        inputs = input_scales(design, Population.at(design.structure, values, weights), runtime)
-        weights = replace(weights, standard=random_weights(weights, estimation.seed), inputs=inputs)
+        values, weights, gauge = first_guess(estimation, few, start)
         for _ in range(WARM_UP_STAGES):
             space = Space(few.design.structure, design.model, values, weights)
             stages.append(run_stage(few, space, WARM_UP_STEPS, judge, is_final=False))

@@ -18,10 +18,9 @@ from latentia.solver.design import Design
 from latentia.solver.lanes import Floats
 
 SUBJECTS = 500
-import os
 
-LATENT_WIDENING = float(os.environ.get("LF", 1.5))
-OUTPUT_WIDENING = float(os.environ.get("OF", 1.5))
+LATENT_WIDENING = 2.5
+OUTPUT_WIDENING = 1.5
 TRIMMED = 0.025
 # An output is nudged until it moves the predictions by about this share of what is unexplained.
 NUDGED_SHARE, FIRST_NUDGE, MOST_NUDGES = 0.01, 1e-9, 9

@@ -1,7 +1,6 @@
 """One stage of training, by the variational bound or by an approximation about the modes."""
 
 import math
-import os
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -15,7 +14,8 @@ from latentia.inference.parameters import Position, Space
 
 # The noise of the draws is far above this error of the solver's.
 TRAINING_TOLERANCE = 3e-3
-WARM_UP_RATE, FINAL_RATE = eval(os.environ.get("LR", "0.03, 0.02"))
+WARM_UP_RATE, FINAL_RATE = 0.03, 0.02
+TRIES = 3
 USUAL_PATIENCE = 0.4  # of a stage
 STEPS_BETWEEN_VALIDATIONS = 5
 LEVEL_STEPS, LEVEL_GAIN = 20, 0.1
@@ -43,7 +43,17 @@ def _by_bound(estimation: Estimation, space: Space, steps: int, judge: Judge | N
     usual = {"learning_rate": FINAL_RATE if is_final else WARM_UP_RATE, "anneal": is_final, "betas": (0.9, 0.99)}
     schedule = schedule_for(design, estimation.spec, usual, steps)
     schedule = replace(schedule, patience=schedule.patience or max(round(USUAL_PATIENCE * schedule.epochs), 10))
-    coordinates, history = train_variational(design, space, schedule, estimation.seed, estimation.runtime, judge)
+    for retries_left in reversed(range(1 if estimation.spec.learning_rate else TRIES)):
+        try:
+            coordinates, history = train_variational(
+                design, space, schedule, estimation.seed, estimation.runtime, judge
+            )
+            break
+        except FitError:
+            # One step can make a neural ODE unstable.
+            if not retries_left:
+                raise
+            schedule = replace(schedule, learning_rate=schedule.learning_rate / 3)
     last = history.curve[-math.ceil(len(history.curve) / 10) :]
     is_level = history.best_epoch < (1 - USUAL_PATIENCE / 2) * schedule.epochs
     return Stage(space.at(coordinates), history.curve, is_level, float(np.mean([point["loss"] for point in last])))
