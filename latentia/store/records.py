@@ -3,9 +3,10 @@
 import secrets
 import time
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Engine, Table, delete, func, select
+from sqlalchemy import Column, ColumnElement, Engine, Executable, Table, bindparam, delete, func, select
 from sqlalchemy.exc import IntegrityError
 
 from latentia.errors import NotFoundError
@@ -27,14 +28,21 @@ def insert(engine: Engine, table: Table, record: Record) -> None:
 
 def fetch(engine: Engine, table: Table, id: str, columns: Iterable[str] = ()) -> Record:
     """The named columns of one record; by default, all but the bulky ones."""
-    chosen = [table.c[name] for name in columns] or light_columns(table)
-    is_visible = table.c.workspace.in_([workspaces.of(engine), workspaces.SHARED])
+    query, asked = finding(table, *columns), {"id": id, "workspace": workspaces.of(engine)}
     # PostgreSQL raises on a NUL in a parameter.
     if id.isprintable():
         with engine.connect() as connection:
-            if row := connection.execute(select(*chosen).where(table.c.id == id, is_visible)).first():
+            if row := connection.execute(query, asked).first():
                 return row._asdict()
     raise NotFoundError(f"There is no {noun(table)} {id[:80]!r}. GET /v1/{table.name} lists those that exist.")
+
+
+@cache
+def finding(table: Table, *columns: str) -> Executable:
+    """Built once, since that takes longer than running it."""
+    chosen = [table.c[name] for name in columns] or light_columns(table)
+    is_visible = (table.c.workspace == bindparam("workspace")) | (table.c.workspace == workspaces.SHARED)
+    return select(*chosen).where(table.c.id == bindparam("id"), is_visible)
 
 
 def page(engine: Engine, table: Table, offset: int, limit: int, *conditions: ColumnElement[bool]) -> Record:

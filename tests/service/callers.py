@@ -1,10 +1,9 @@
-"""Clients with keys of their own, a second API, and the requests that the OpenAPI page shows."""
+"""Clients with keys of their own, and a second API."""
 
 import secrets
 import socket
 import threading
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import httpx
 import uvicorn
@@ -53,36 +52,3 @@ def second_api(service, **changes):
         finally:
             server.should_exit = True
             thread.join()
-
-
-@dataclass(frozen=True)
-class Example:
-    method: str
-    path: str
-    parameters: dict
-    headers: dict
-    body: object = None
-
-    @property
-    def lacks_id(self):
-        """It takes one from an earlier reply."""
-        return "{id}" in self.path and not self.parameters
-
-    def send(self, client, **headers):
-        body = {"content" if isinstance(self.body, str) else "json": self.body}
-        return client.request(self.method, self.path.format(**self.parameters), headers=self.headers | headers, **body)
-
-
-def examples_of(service):
-    """At least one for every route."""
-    for path, operations in service.get("/openapi.json").json()["paths"].items():
-        for method, operation in operations.items():
-            filled, bodies = {"path": {}, "header": {}}, [None]
-            for parameter in operation.get("parameters", []):
-                if "examples" in parameter:
-                    filled[parameter["in"]][parameter["name"]] = next(iter(parameter["examples"].values()))["value"]
-            if "requestBody" in operation:
-                filled["header"]["Content-Type"], body = next(iter(operation["requestBody"]["content"].items()))
-                bodies = [example["value"] for example in body["examples"].values()]
-            for body in bodies:
-                yield Example(method, path, filled["path"], filled["header"], body)

@@ -4,7 +4,7 @@ import stat
 import httpx
 import pytest
 
-from tests.service.harness import problem
+from tests.service.harness import problem, sqlite_only
 
 
 def status_before_the_body(service, path, headers):
@@ -48,6 +48,7 @@ def test_a_body_of_unannounced_length_is_bounded_too(service, path, setting):
     assert setting in problem(service.post(path, content=chunks), 413)["detail"]
 
 
+@sqlite_only
 def test_the_data_folder_is_its_owners_alone(service):
     folder = service.settings.data
     for path in (folder, folder / "api-key", folder / "latentia.db", folder / "broker.db"):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.service.harness import THEOPHYLLINE, children, command, patients, running, serving, until
+from tests.service.harness import SPEC, THEOPHYLLINE, children, command, patients, running, serving, until
 
 
 def test_help_imports_nothing_heavy(tmp_path):
@@ -85,10 +85,13 @@ def test_torch_is_loaded_for_a_plain_table_and_not_for_population_models(tmp_pat
         until(lambda: have_torch() == [True, True])
 
 
-def test_a_killed_api_is_restarted(service):
+def test_a_killed_api_is_restarted_and_knows_a_retry(service):
+    fit = {"json": {"dataset": "example", "model": SPEC}, "headers": {"Idempotency-Key": "before-the-kill"}}
+    job = service.finish(service.post("/v1/fit", **fit).json())
     service.await_idle_workers()
     [api] = children(service.process.pid) - {worker.pid for worker in service.workers()}
     os.kill(api, signal.SIGKILL)
     until(lambda: api not in children(service.process.pid))
     until(lambda: service.get("/health/ready").is_success)
+    assert service.post("/v1/fit", **fit).json() == job
     service.fit(dataset="example")

@@ -5,8 +5,9 @@ from uuid import uuid4
 import pytest
 
 from latentia.families.options import VERB_OPTIONS
-from tests.service.callers import Caller, caller, examples_of, second_api
+from tests.service.callers import Caller, caller, second_api
 from tests.service.harness import SPEC, THEOPHYLLINE, problem
+from tests.service.walking import examples_of
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,10 @@
 import re
 
 from latentia.families.options import VERB_OPTIONS
-from tests.service.callers import caller, examples_of
+from latentia.store import records, schema
+from tests.service.callers import caller, engine_of
+from tests.service.harness import problem
+from tests.service.walking import examples_of, variants
 
 
 def test_the_page_loads_nothing_from_elsewhere(service):
@@ -27,3 +30,18 @@ def test_every_example_runs_as_it_stands_in_a_new_workspace(service):
         ran.append(example.path.rpartition("/")[2])
     assert {"datasets", "join", "fit", "models", "compare", "assess", "bootstrap", "library", *VERB_OPTIONS} <= set(ran)
     assert service.totals() == before
+
+
+def test_a_stored_spec_that_this_version_rejects_is_a_conflict_and_can_be_read_and_deleted(service):
+    with engine_of(service) as engine:
+        stale = records.fetch(engine, schema.models, "example-fit", schema.models.c.keys())
+        stale |= records.new(workspace="default", spec=stale["spec"] | {"retired": True})
+        records.insert(engine, schema.models, stale)
+    for example in sorted(examples_of(service), key=lambda example: example.method == "delete"):
+        for (resource, _), with_id in variants(example):
+            if resource == "models":
+                reply = with_id(stale["id"]).send(service)
+                if example.method == "post":
+                    assert "retired" in problem(reply, 409)["detail"]
+                else:
+                    assert reply.is_success, (example.path, reply.text)

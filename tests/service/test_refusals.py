@@ -23,7 +23,7 @@ VERB = "/v1/models/example/simulate"
         ("/v1/fit", FIT | {"model": {"family": "gmm", "latent_dim": 2}}, "not a field of the gmm family"),
         ("/v1/fit", FIT | {"model": {"family": "vae", "hidden": [0]}}, "`model.hidden.0`: "),
         ("/v1/fit", FIT | {"model": {"family": "supervised"}}, "`model.targets` is required"),
-        ("/v1/fit", FIT | {"validation": {"fraction": 0.2}}, "Remove `validation`"),
+        ("/v1/fit", FIT | {"validation": {"fraction": 0.2, "by": "SITE"}}, "SITE"),
         ("/v1/fit", FIT | {"search": {}}, "Remove `search`"),
         ("/v1/fit", PEOPLE | {"model": {"family": "gmm"}, "search": {}}, "`search.space`"),
         ("/v1/fit", PEOPLE | {"validation": {}}, "Give either"),

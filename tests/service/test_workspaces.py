@@ -7,22 +7,21 @@ import pytest
 from app import examples
 from latentia.families.options import VERB_OPTIONS
 from latentia.store import parts, records, schema, workspaces
-from tests.service.callers import Example, caller, engine_of, examples_of
+from tests.service.callers import caller, engine_of
 from tests.service.harness import problem, until
+from tests.service.walking import Example, examples_of, variants
 
 NOWHERE = "0123456789abcdef"
 TRIAL = {"n": 2, "times": [1], "regimens": {"low": {"amount": 100}}}
 # The ids that no example of the page holds.
 OTHER_IDS = [
-    Example("post", "/v1/fit", {}, {}, {"dataset": examples.PEOPLE, "model": {"family": "ppca"}} | body)
-    for body in [{"where": "ID > 50", "validation": {"dataset": examples.PEOPLE, "where": "ID <= 50"}}]
-] + [
-    Example("post", f"/v1/models/{{id}}/{verb}", {"id": examples.FITTED}, {}, body)
-    for verb, body in [
-        ("simulate", TRIAL | {"covariates": {"dataset": examples.PEOPLE}}),
-        ("simulate", TRIAL | {"covariates": {"model": examples.PEOPLE}}),
-        ("encode", {"dataset": examples.ID, "save_as": "saved"}),
-        ("encoder", {"dataset": examples.ID}),
+    Example("post", path, {"id": examples.FITTED}, {}, body)
+    for path, body in [
+        ("/v1/fit", {"dataset": examples.ID, "model": {"family": "ppca"}, "validation": {"dataset": examples.PEOPLE}}),
+        ("/v1/models/{id}/simulate", TRIAL | {"covariates": {"dataset": examples.PEOPLE}}),
+        ("/v1/models/{id}/simulate", TRIAL | {"covariates": {"model": examples.PEOPLE}}),
+        ("/v1/models/{id}/encode", {"dataset": examples.ID, "save_as": "saved"}),
+        ("/v1/models/{id}/encoder", {"dataset": examples.ID}),
     ]
 ]
 
@@ -49,31 +48,6 @@ def private(service, owner):
     return copies
 
 
-def places_of_ids(value, field=None):
-    """For each example id in a body: its resource, the id, and a function that gives the body with another there."""
-    if isinstance(value, str) and value.startswith(examples.ID):
-        yield "models" if field in ("model", "models", "start_from") else "datasets", value, lambda id: id
-    elif isinstance(value, dict | list):
-        for at, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            for resource, old, put in places_of_ids(inner, at if isinstance(at, str) else field):
-
-                def with_id(id, at=at, put=put):
-                    changed = value.copy()
-                    changed[at] = put(id)
-                    return changed
-
-                yield resource, old, with_id
-
-
-def variants(example):
-    if "{id}" in example.path:
-        resource = example.path.split("/")[2]
-        old = None if resource == "jobs" else example.parameters.get("id", examples.ID)
-        yield (resource, old), lambda id: replace(example, parameters={"id": id})
-    for resource, old, put in places_of_ids(example.body):
-        yield (resource, old), lambda id, put=put: replace(example, body=put(id))
-
-
 def test_anothers_id_is_answered_exactly_as_one_that_never_existed(service, owner, private):
     stranger, before, tried = caller(service), owner.totals(), 0
     # So that the owner's models are in the API's cache.
@@ -91,7 +65,7 @@ def test_anothers_id_is_answered_exactly_as_one_that_never_existed(service, owne
     assert (owner.totals(), stranger.totals()) == (before, [0, 0, 0])
 
 
-def test_no_route_without_an_id_changes_with_anothers_data(service, owner):
+def test_nothing_that_a_stranger_can_read_changes_with_anothers_data(service, owner):
     stranger = caller(service)
     looks = [example for example in examples_of(service) if example.method == "get" and not example.lacks_id]
     before = [example.send(stranger).text for example in looks]
