@@ -6,6 +6,7 @@ The target is for illustration, and the data are single doses in 32 volunteers. 
 from importlib.resources import files
 from pathlib import Path
 
+import pandas as pd
 from connection import api, job, post, show, table
 
 EXAMPLES = files("latentia") / "examples"

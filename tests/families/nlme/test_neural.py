@@ -126,7 +126,8 @@ def test_a_joint_fit_does_not_flatten_a_covariate_effect(sparse):
 def test_the_gradient_of_a_map_fit_is_its_loss_s(method, prior):
     code = ELIMINATION.replace("1 -> 4 -> 1)", f"2 -> 3 -> 2) ~ {prior}").replace(
         "central' = -exp(eta) * loss(central)",
-        "a, b = loss(central, eta)\nlatent kind ~ Categorical(logits=[0, odds])\nodds = share(1)\nnetwork share(1 -> 1)\n"
+        "a, b = loss(central, eta)\nlatent kind ~ Categorical(logits=[0, odds])\nodds = share(1)\n"
+        "network share(1 -> 1)\n"
         "central' = -exp(a) * central + b / 10 * kind",
     )
     model, rng = parse_model(code), np.random.default_rng(0)
