@@ -33,6 +33,7 @@ class Call:
     operation: str
     arguments: tuple["Expression", ...]
     depth: int = field(default=1, compare=False)
+    terms: int = field(default=1, compare=False)
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class NetworkCall(Call):
 
 Expression = Number | Text | Name | Call
 
+LONGEST_SUGGESTION = 40
 # The least and most arguments of each function.
 FUNCTIONS = {
     **dict.fromkeys(("exp", "log", "sqrt", "abs", "logistic", "softplus", "tanh", "sin", "cos", "missing"), (1, 1)),
@@ -82,6 +84,11 @@ def apply(ops: Any, operation: str, arguments: list[Value]) -> Value:
         case "max", _:
             return reduce(lambda a, b: ops.where(ops.compare("<", a, b), b, a), arguments)
     return getattr(ops, operation)(*arguments)
+
+
+def terms_in(expression: Expression) -> int:
+    """A measure of the work to build its graph, known without a walk."""
+    return expression.terms if isinstance(expression, Call) else 1
 
 
 def walk(expression: Expression) -> Iterator[Expression]:
@@ -127,6 +134,7 @@ def spell(expression: Expression, *, is_inner: bool = False) -> str:
 
 
 def suggestion(name: str, known: Any) -> str:
-    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    # The search takes cubic time in the length of a name.
+    by_lower_case = {candidate.lower(): candidate for candidate in known if len(candidate) <= LONGEST_SUGGESTION}
     near = get_close_matches(name.lower(), by_lower_case, n=1)
     return f" Did you mean `{by_lower_case[near[0]]}`?" if near else ""

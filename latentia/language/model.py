@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
+from latentia.caches import SizedCache
 from latentia.distributions.base import Censorable
 from latentia.errors import LimitError, ModelError
 from latentia.language import statements as st
@@ -20,18 +21,21 @@ from latentia.language.expressions import (
     names_in,
     spell,
     suggestion,
+    terms_in,
     text_test,
     text_tests_in,
     walk,
 )
 from latentia.language.parser import parse_statements
-from latentia.language.transformer import MAX_LATENTS
 
 CLOCKS = ("t", "tad")
 MAX_STATES = 100
 MAX_PARAMETERS = 300
 MAX_CLUSTERS = 20
 MAX_WEIGHTS = 50_000
+MAX_RESPONSES = 200
+MAX_TERMS = 50_000
+CACHED_MODELS, CACHED_TERMS = 64, 200_000  # a term takes about 200 bytes
 
 S = TypeVar("S", bound=st.Statement)
 
@@ -158,6 +162,12 @@ class Definition:
         for drawn in (*self.responses, *filter(None, [self.cluster])):
             yield from ((expression, drawn.line) for expression in drawn.draw.expressions)  # type: ignore[attr-defined]
 
+    @cached_property
+    def terms(self) -> int:
+        """With each vector written out, for each output of each call of a network."""
+        on_rows = [part for line in self.responses for part in (line.when, line.lloq) if part]
+        return sum(map(terms_in, [*on_rows, *(expression for expression, _ in self.expressions())]))
+
     def reads(self, expressions: Iterable[Expression]) -> set[str]:
         """The names that the expressions read, directly or through variables."""
         found = {name.name for expression in expressions for name in names_in(expression)}
@@ -189,32 +199,37 @@ class Definition:
         return list(dict.fromkeys(test for expression, _ in self.expressions() for test in text_tests_in(expression)))
 
 
-@lru_cache(maxsize=64)
+_parsed = SizedCache[Definition](CACHED_MODELS, CACHED_TERMS, lambda model: model.terms + len(model.declared))
+
+
 def parse_model(code: str) -> Definition:
+    return _parsed.get(code, lambda: _parse(code))
+
+
+def _parse(code: str) -> Definition:
     statements = parse_statements(code)
 
     def every(kind: type[S]) -> tuple[S, ...]:
         return tuple(statement for statement in statements if isinstance(statement, kind))
 
-    def single(kind: type[S], what: str) -> S | None:
-        if len(found := every(kind)) > 1:
-            raise ModelError(f"a model has one {what} at most. Remove this one.", found[1].line)
-        return found[0] if found else None
-
+    if len(starts := every(st.Start)) > 1:
+        raise ModelError("a model has one `start` line at most. Remove this one.", starts[1].line)
     model = Definition(
         parameters=every(st.Parameter),
         blocks=every(st.LatentBlock),
-        cluster=single(st.Cluster, "Categorical latent"),
+        cluster=next(iter(every(st.Cluster)), None),
         covariates=every(st.Covariate),
         networks=every(st.Network),
-        variables=_in_dependency_order(every(st.Variable)),
+        variables=every(st.Variable),
         derivatives=every(st.Derivative),
         initials=every(st.Initial),
         dose_rules=every(st.DoseRule),
         responses=every(st.Response),
-        start=single(st.Start, "`start` line"),
+        start=next(iter(starts), None),
     )
-    for check in (check_size, _check_names, _check_text, _check_states, _check_responses, _check_networks):
+    check_size(model)
+    model = replace(model, variables=_in_dependency_order(model.variables))
+    for check in (_check_names, _check_text, _check_states, _check_responses, _check_networks):
         check(model)
     return model
 
@@ -245,22 +260,24 @@ def _require_distinct(named: Iterable[tuple[str, int]]) -> None:
 def check_size(model: Definition) -> None:
     for what, count, limit in (
         ("states", len(model.states), MAX_STATES),
-        ("latents", len(model.latents), MAX_LATENTS),
         ("parameters", len(model.parameters), MAX_PARAMETERS),
         ("weights", model.weight_count, MAX_WEIGHTS),
         ("clusters", model.cluster_count, MAX_CLUSTERS),
+        ("responses", len(model.responses), MAX_RESPONSES),
+        ("terms in its expressions", model.terms, MAX_TERMS),
     ):
         if count > limit:
-            raise LimitError(f"The model has {count} {what}, and the limit is {limit}. Use fewer.")
+            raise LimitError(f"The model has {count:,} {what}, and the limit is {limit:,}. Use fewer.")
 
 
 def _check_names(model: Definition) -> None:
     vectors = {covariate.vector: covariate.line for covariate in model.covariates if covariate.vector}
     latent_vectors = [(name.removesuffix("[1]"), line) for name, line in model.declared if name.endswith("[1]")]
     _require_distinct(sorted([*model.declared, *vectors.items(), *latent_vectors], key=lambda pair: pair[1]))
+    vectors.update(latent_vectors)
     for expression, _ in model.expressions():
         for name in names_in(expression):
-            if name.name in vectors or name.name in dict(latent_vectors):
+            if name.name in vectors:
                 message = f"`{name.name}` is a vector. Pass it to a network, or write one element, as `{name.name}[1]`."
                 raise ModelError(message, name.line)
             if name.name not in model.names:

@@ -8,6 +8,7 @@ from latentia.language import statements as st
 from latentia.language.expressions import Expression, Name
 
 MAX_CALLS = 100
+MAX_LATENTS = 60
 MAX_COVARIATES = 4096
 
 
@@ -16,17 +17,26 @@ class Scope:
     networks: dict[str, st.Network] = field(default_factory=dict)
     vectors: dict[str, list[str]] = field(default_factory=dict)  # the names of the elements
     calls: int = 0
+    has_cluster: bool = False
 
     @classmethod
     def of(cls, statements: Iterable[st.Statement]) -> "Scope":
-        scope, covariates = cls(), 0
+        scope, covariates, latents = cls(), 0, 0
         for statement in statements:
             match statement:
                 case st.Network(name=name):
                     if name in scope.networks:
                         raise ModelError(f"there is a network `{name}` already. Rename one.", statement.line)
                     scope.networks[name] = statement
+                case st.Cluster():
+                    if scope.has_cluster:
+                        raise ModelError("a model has one Categorical latent at most. Remove this one.", statement.line)
+                    scope.has_cluster = True
                 case st.LatentBlock(names=names):
+                    if (latents := latents + len(names)) > MAX_LATENTS:
+                        raise LimitError(
+                            f"The model has {latents} latents or more, and the limit is {MAX_LATENTS}. Use fewer."
+                        )
                     for name in (name for name in names if name.endswith("]")):
                         scope.vectors.setdefault(name.rpartition("[")[0], []).append(name)
                 case st.Covariate(name=name, vector=vector):
@@ -39,7 +49,7 @@ class Scope:
     def element(self, vector: str, index: str) -> str:
         elements = self.vectors.get(vector, [])
         is_known = index.isdigit() and 1 <= float(index) <= len(elements)
-        return elements[int(index) - 1] if is_known else f"{vector}[{index}]"
+        return elements[int(float(index)) - 1] if is_known else f"{vector}[{index}]"
 
     def inputs(self, network: st.Network, arguments: Iterable[Expression], line: int) -> list[Expression]:
         """The arguments of a call, with each vector written out."""

@@ -23,12 +23,15 @@ from latentia.language.expressions import (
     Text,
     apply,
     suggestion,
+    terms_in,
     walk,
 )
-from latentia.language.scope import Scope
+from latentia.language.scope import MAX_LATENTS, Scope
 
 MAX_DEPTH = 100
-MAX_LATENTS = 60
+MAX_LEVELS = 100
+MAX_VECTOR_NAME = 200  # each element repeats it
+POWER_TERMS = 20  # with its guards for a base that is zero or negative
 MAX_WIDTH, MAX_LAYERS = 1024, 9
 CARRY_RULES = ("locf", "nocb", "linear")
 DOSE_SETTINGS = ("lag", "fraction", "rate", "duration")
@@ -60,9 +63,11 @@ class StatementBuilder(Transformer_NonRecursive):
     def latent(self, *parts: Any) -> Any:
         sized = [part for part in parts if part.data == "sized_name"]
         draw, *qualifiers = parts[len(sized) :]
-        names = [name for part in sized for name in self._elements(part, "{}[{}]", MAX_LATENTS)]
-        if len(names) > MAX_LATENTS:
-            raise self._fault(f"the line has {len(names)} latents, and the limit is {MAX_LATENTS}. Use fewer.")
+        names: list[str] = []
+        for part in sized:
+            names += self._elements(part, "{}[{}]", MAX_LATENTS)
+            if len(names) > MAX_LATENTS:
+                raise self._fault(f"the line has {len(names)} latents, and the limit is {MAX_LATENTS}. Use fewer.")
         if draw.children[0] == "Categorical":
             self._qualifiers(qualifiers, "a cluster")
             return [st.Cluster(self.line, name, self._draw(draw)) for name in names]
@@ -162,7 +167,9 @@ class StatementBuilder(Transformer_NonRecursive):
     def call(self, name: Token, *arguments: Expression) -> Expression:
         if network := self.scope.networks.get(_plain(name)):
             call = self._call(network.name, *self.scope.inputs(network, arguments, self.line))
-            return NetworkCall(call.operation, call.arguments, call.depth, -1 if network.widths[-1] > 1 else 0)
+            return NetworkCall(
+                call.operation, call.arguments, call.depth, call.terms, -1 if network.widths[-1] > 1 else 0
+            )
         if name not in FUNCTIONS:
             known = [*FUNCTIONS, *self.scope.networks]
             raise self._fault(
@@ -199,7 +206,8 @@ class StatementBuilder(Transformer_NonRecursive):
         depth = 1 + max((argument.depth for argument in arguments if isinstance(argument, Call)), default=0)
         if depth > MAX_DEPTH:
             raise self._fault(f"the expression is more than {MAX_DEPTH} operations deep. Split it into variables.")
-        return Call(operation, arguments, depth)
+        own = POWER_TERMS if operation == "power" else 1
+        return Call(operation, arguments, depth, own + sum(map(terms_in, arguments)))
 
     def _size(self, digits: Any, owner: str, most: int) -> int:
         if not (digits.isdigit() and 1 <= float(digits) <= most):
@@ -210,6 +218,8 @@ class StatementBuilder(Transformer_NonRecursive):
         name, size = sized.children
         if size is None:
             return [_plain(name)]
+        if len(name) > MAX_VECTOR_NAME:
+            raise self._fault(f"a vector's name has {MAX_VECTOR_NAME} characters at most. Shorten it.")
         return [spelling.format(_plain(name), k + 1) for k in range(self._size(size, f"`{name}`", most))]
 
     def _qualifiers(self, qualifiers: Any, owner: str, *allowed: str) -> dict[str, list[Any]]:
@@ -252,6 +262,8 @@ class StatementBuilder(Transformer_NonRecursive):
             raise self._fault(f"the arguments of {name} are missing, unnamed or unknown. Write {kind.usage}.")
         if kind.takes_list and (len(items := named[0][1].arguments) < 2 or any(map(_is_list, items))):
             raise self._fault(f"{name} needs a flat list of two or more levels. Write {kind.usage}.")
+        if kind.takes_list and len(items) > MAX_LEVELS:
+            raise self._fault(f"{name} has {len(items):,} levels, and the limit is {MAX_LEVELS}. Merge some.")
         return st.Draw(str(name), tuple(slot[0] for slot in slots))
 
     def _prior(self, tree: Tree) -> st.Draw:

@@ -17,7 +17,7 @@ MONTHS = {name[:length]: number for number, name in enumerate(MONTH_NAMES.split(
 NONMEM_ORDERS = {"DAT1": "dmy", "DAT2": "ymd", "DAT3": "ydm"}
 ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first", "ydm": "year, day, month"}
 
-CLOCK = r"(?P<hour>\d+):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>[AaPp][Mm])?"
+CLOCK = r"(?P<hour>\d{1,9}):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>[AaPp][Mm])?"
 TIME_OF_DAY = rf"(?:(?:T|:|,? +){CLOCK} ?(?P<zone>Z|UTC|[-+]\d\d(?::?\d\d)?)?)?"
 DATE_SPELLINGS = [
     re.compile(date + TIME_OF_DAY)

@@ -37,7 +37,8 @@ def read_delimited(text: str) -> RawTable:
     if delimiter == " " and names[0] in ("#", "@"):
         names = names[1:]
     body = text[sum(map(len, lines[: line_ends[header]])) :].rstrip("\r\n")
-    check_size(rows=body.count("\n"), columns=len(names))
+    breaks = body.count("\n") + (body.count("\r") - body.count("\r\n") if "\r" in body else 0)
+    check_size(rows=breaks, columns=len(names), absent_cells=breaks * len(names) - len(body))
     columns = _read_regular(body, delimiter, len(names)) or _read_irregular(body, delimiter, names, notes)
     raw = RawTable(names, columns, notes, has_semicolons=delimiter == ";")
     clear_grid(raw)

@@ -10,13 +10,14 @@ import python_calamine
 from latentia.errors import DataError, LimitError
 from latentia.tables.cells import RawTable, column_from_values, spell
 from latentia.tables.layout import HEAD_ROWS, clear_grid, find_header
-from latentia.tables.limits import MAX_SHEET_CELLS, check_size
+from latentia.tables.limits import MAX_SHEET_CELLS, check_size, check_unpacking, read_member
 from latentia.tables.notes import counted, quoted
 
 
 def read_excel(content: bytes) -> RawTable:
     try:
         notes = _inspect_sheets(content) if content.startswith(b"PK") else []
+        check_unpacking(content, "excel")
         workbook = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         visible = python_calamine.SheetVisibleEnum.Visible
         sheets = (
@@ -31,6 +32,7 @@ def read_excel(content: bytes) -> RawTable:
         raise DataError("The workbook is empty. Put the table on its first sheet.")
     if len(workbook.sheet_names) > 1:
         notes.append(f"Read only the sheet {quoted(sheet.name)}, of {counted(len(workbook.sheet_names), 'sheet')}.")
+    check_size(rows=sheet.height, columns=sheet.width)
     grid = sheet.to_python()
     header = find_header([[spell(cell) for cell in row] for row in grid[:HEAD_ROWS]], notes)
     names = [spell(cell) for cell in grid[header]]
@@ -53,19 +55,19 @@ def _inspect_sheets(content: bytes) -> list[str]:
         for name in archive.namelist():
             if not re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
                 continue
-            sheet = archive.read(name)
-            filled = rb'c r="%s"[^>/]*>'
+            sheet = read_member(archive, archive.getinfo(name))
+            filled = rb'c r="%s"[^<>/]{0,200}>'
             letters = max(
-                set(re.findall(filled % rb"([A-Z]+)\d+", sheet)), key=lambda found: (len(found), found), default=b""
+                set(re.findall(filled % rb"([A-Z]{1,9})\d+", sheet)), key=lambda found: (len(found), found), default=b""
             )
             width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-            height = max(map(int, set(re.findall(filled % rb"[A-Z]+(\d+)", sheet))), default=0)
+            height = max(map(int, set(re.findall(filled % rb"[A-Z]+(\d{1,12})", sheet))), default=0)
             if width * height > MAX_SHEET_CELLS:
                 raise LimitError(
                     f"A sheet reaches to cell {letters.decode()}{height}, and the limit is {MAX_SHEET_CELLS:,} cells. "
                     "Clear any stray cells far from the table, or save it as CSV."
                 )
-            if errors := re.findall(rb'c r="(\w+)"[^>]* t="e"', sheet):
+            if errors := re.findall(rb'c r="(\w+)"[^<>]{0,200} t="e"', sheet):
                 notes.append(
                     f"The workbook has {counted(len(errors), 'cell')} with an error such as #DIV/0!, "
                     f"from {errors[0].decode()} on. These are read as missing."

@@ -16,7 +16,7 @@ from latentia.tables.numerals import PLAIN_NUMBER
 HEAD_ROWS = 200  # the header is looked for among these
 NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 UNIT = re.compile(
-    r"[(\[].*[)\]]|(?!#?n/a$)[^\d/]+/[^/]+(/.+)*|1/\w+|-+|%|°?[CF]|units?|[kmunµμpcd]?(g|l|m|mol|iu)|m2|m²|mmHg"
+    r"[(\[].*[)\]]|(?!#?n/a$)[^\d/]+/[^/]+(/.+)?|1/\w+|-+|%|°?[CF]|units?|[kmunµμpcd]?(g|l|m|mol|iu)|m2|m²|mmHg"
     r"|h|hrs?|hours?|min|minutes?|s|sec|d|days?|weeks?|months?|y|yrs?|years?",
     re.IGNORECASE,
 )

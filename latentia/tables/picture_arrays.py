@@ -1,7 +1,9 @@
 """An .npz of pictures and their labels, perhaps in parts such as `train_images` or `x_test`."""
 
 import re
+import sys
 from collections import defaultdict
+from tokenize import TokenError
 from typing import Any
 from zipfile import ZipFile
 
@@ -57,13 +59,15 @@ def _arrays(archive: ZipFile) -> dict[str, Parts]:
         try:
             with archive.open(member) as file:
                 array = np.lib.format.read_array(file, allow_pickle=False)
-        except (ValueError, MemoryError) as error:
+        except (ValueError, TypeError, SyntaxError, TokenError, OverflowError, MemoryError) as error:
             raise DataError(
                 f"The array {name} is damaged, or holds Python objects, which are never unpickled. Save plain numbers "
                 "or text, and send pictures of mixed sizes as files in a ZIP."
             ) from error
         if array.dtype.kind not in ("biufUS" if array.ndim < 3 else "biuf") or not array.itemsize:
             raise DataError(f"The array {name} is of type {array.dtype}. Save it as real numbers or as text.")
+        if array.dtype.kind == "U" and (array.ravel().view(f"{array.dtype.byteorder}u4") > sys.maxunicode).any():
+            raise DataError(f"The array {name} holds text that is not valid Unicode. Save it again.")
         words = re.split(r"[_-]", name)
         split = next((word for word in words if word.lower() in SPLITS), None)
         parts = arrays["_".join(word for word in words if word != split) or "image"]

@@ -10,9 +10,9 @@ from zipfile import ZipFile, ZipInfo
 
 import pandas as pd
 
-from latentia.errors import DataError
+from latentia.errors import DataError, LimitError
 from latentia.tables.columns import find_column
-from latentia.tables.limits import check_size
+from latentia.tables.limits import MAX_PATH_CHARACTERS, check_size, read_member
 from latentia.tables.notes import counted, quoted
 from latentia.tables.picture_intake import take_in
 from latentia.tables.table import SPLITS, Table, split_note, table_of_columns
@@ -32,7 +32,7 @@ def read_picture_folders(archive: ZipFile, read_manifest: Callable[[bytes], Tabl
         )
     check_size(pictures=len(pictures))
     if manifest := _manifest(list(filter(TABLE_FILE.search, members))):
-        table = read_manifest(archive.read(members[manifest]))
+        table = read_manifest(read_member(archive, members[manifest]))
         table.notes.insert(0, f"Read {manifest} as the manifest.")
         paths = _listed_paths(table.frame, Finder(pictures, posixpath.dirname(manifest)))
     else:
@@ -42,7 +42,7 @@ def read_picture_folders(archive: ZipFile, read_manifest: Callable[[bytes], Tabl
     # A manifest may name one file many times.
     check_size(pictures=len(used), unpacked_bytes=sum(members[path].file_size for path in used))
     for column, found in paths.items():
-        contents = [archive.read(members[path]) if isinstance(path, str) else None for path in found]
+        contents = [read_member(archive, members[path]) if isinstance(path, str) else None for path in found]
         table.frame[column] = take_in(pd.Series(contents, found.index, object, column), table.notes, found.tolist())
         if find_column(table.frame, f"{column}_path") is None:
             table.frame[f"{column}_path"] = found.astype("str")
@@ -54,6 +54,8 @@ def read_picture_folders(archive: ZipFile, read_manifest: Callable[[bytes], Tabl
 
 
 def _plain(path: str) -> str:
+    if len(path) > MAX_PATH_CHARACTERS:
+        raise LimitError(f"The path {quoted(path)} passes the limit of {MAX_PATH_CHARACTERS:,} characters. Shorten it.")
     # macOS writes an accent apart from its letter.
     return posixpath.normpath(unicodedata.normalize("NFC", path).replace("\\", "/"))
 
@@ -127,7 +129,9 @@ def _listed_paths(frame: pd.DataFrame, finder: Finder) -> dict[str, pd.Series]:
     bare = [
         name
         for name, cells in texts.items()
-        if cells.dropna().is_unique and 2 * sum(bool(finder.candidates(cell)) for cell in cells.dropna()) > len(cells)
+        if cells.dropna().is_unique
+        and 2 * sum(len(cell) <= MAX_PATH_CHARACTERS and bool(finder.candidates(cell)) for cell in cells.dropna())
+        > len(cells)
     ]
     if len(bare) != 1:
         raise DataError(

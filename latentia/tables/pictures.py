@@ -104,6 +104,6 @@ def opened(content: bytes, row: int, column: str, name: str = "The picture") -> 
             yield image
     except Image.DecompressionBombError:
         raise LimitError(too_large) from None
-    except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
+    except (OSError, SyntaxError, ValueError, TypeError, LookupError, ArithmeticError, EOFError, struct.error) as error:
         remedy = "Replace it with a PNG, JPEG, TIFF, BMP, GIF or WebP file, or leave it out."
         raise DataError(f"{name} is damaged, or in a format that cannot be read. {remedy}", row, column) from error

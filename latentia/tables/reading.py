@@ -26,6 +26,7 @@ READERS = {  # by the bytes that start a file
     b"\xff\xff\xff\xff": read_arrow,
     b"HEADER RECORD*******LIB": read_sas_transport,
 }
+ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]])')
 NOT_TEXT = (
     "Save it as CSV UTF-8, or send .xlsx, Parquet, Arrow, SAS transport or JSON, not compressed. Pictures go in a ZIP."
@@ -41,15 +42,18 @@ def read_table(content: bytes) -> Table:
 def _read_zip(content: bytes) -> Table:
     try:
         with zipfile.ZipFile(io.BytesIO(content), metadata_encoding="utf-8") as archive:
-            # The reader stops at the size that a member states, so these cannot be exceeded.
+            # `read_member` stops at the size that a member states, so these cannot be exceeded.
             check_size(unpacked_bytes=sum(member.file_size for member in archive.infolist()))
+            # Python unpacks the other methods without regard to the stated size.
+            if any(member.compress_type not in ZIP_METHODS for member in archive.infolist()):
+                raise DataError("The ZIP archive uses an unusual compression. Save it again with Deflate, the default.")
             names = archive.namelist()
             if "xl/workbook.xml" in names:
                 return _read_plain(content)
             if all(name.endswith(".npy") for name in names):
                 return read_picture_arrays(archive)
             return read_picture_folders(archive, _read_plain)
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError, UnicodeDecodeError) as error:
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError, ValueError) as error:
         raise DataError(
             f"The ZIP archive or workbook cannot be read ({error}). Save it again, with no password, "
             "and with any names in UTF-8."
@@ -78,7 +82,7 @@ def table_from_records(rows: list[dict[str, Any]]) -> Table:
         if not isinstance(row, dict):
             raise DataError(f'{quoted(row)} is not a record. Write each row like {{"ID": 1, "TIME": 0}}.', number)
     names = list({name: None for row in rows for name in row})
-    check_size(rows=len(rows), columns=len(names))
+    check_size(rows=len(rows), columns=len(names), absent_cells=len(rows) * len(names) - sum(map(len, rows)))
     try:
         "".join(names).encode()
         return table_of_columns({name: [row.get(name) for row in rows] for name in names}, [])

@@ -13,9 +13,10 @@ import pyarrow.parquet as pq
 
 from latentia.errors import DataError
 from latentia.tables.cells import LARGEST_EXACT, TEXT, RawTable, column_from_values
-from latentia.tables.limits import check_size
+from latentia.tables.limits import check_size, check_unpacking
 from latentia.tables.picture_intake import BINARY, holds_picture_files
 
+HARMLESS_BYTES = 2**14  # no codec unpacks these to more than a gigabyte
 SAS_EPOCH = pd.Timestamp("1960-01-01")
 SAS_UNITS = {  # by the column's display format
     r"DATETIME|DATEAMPM|[EB]8601DT|IS8601DT": "moment",
@@ -29,16 +30,25 @@ def read_parquet(content: bytes) -> RawTable:
         metadata = pq.read_metadata(pa.BufferReader(content))
         unpacked = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
         check_size(rows=metadata.num_rows, columns=metadata.num_columns, unpacked_bytes=unpacked)
+        schema = metadata.schema.to_arrow_schema()
+        for field in schema:
+            _require_flat(field.name, field.type)
         # Text stays coded until its size is known: one long value, repeated, takes almost no room in the file.
         coded = [metadata.schema.column(position).path for position in range(metadata.num_columns)]
+        width = sum(field.type.byte_width for field in schema if pa.types.is_fixed_size_binary(field.type))
+        check_size(unpacked_bytes=metadata.num_rows * width)
+        if len(content) > HARMLESS_BYTES:
+            check_unpacking(content, "parquet")
         table = pq.ParquetFile(pa.BufferReader(content), read_dictionary=coded).read()
         table.validate(full=True)
         return _from_arrow(table)
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise DataError(f"The Parquet file cannot be read ({error}). Export it again.") from error
 
 
 def read_arrow(content: bytes) -> RawTable:
+    if len(content) > HARMLESS_BYTES:
+        check_unpacking(content, "arrow")
     try:
         if content.startswith(b"ARROW1"):
             reader = pa.ipc.open_file(content)
@@ -52,7 +62,7 @@ def read_arrow(content: bytes) -> RawTable:
             batch.validate(full=True)
             batches.append(batch)
         return _from_arrow(pa.Table.from_batches(batches, reader.schema))
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise DataError(f"The Arrow file cannot be read ({error}). Export it again.") from error
 
 
@@ -66,9 +76,13 @@ def read_sas_transport(content: bytes) -> RawTable:
         # pandas takes blank text cells near the end for padding, and would lose the last row.
         reader.nobs = -(-len(content[reader.record_start :].rstrip(b" ")) // reader.record_length)
         check_size(rows=reader.nobs, columns=len(reader.fields))
-        frame = reader.read()
-    except (ValueError, TypeError, KeyError, StopIteration, struct.error) as error:
+        return _from_arrow(pa.Table.from_pandas(_sas_frame(reader), preserve_index=False))
+    except (ValueError, TypeError, LookupError, ArithmeticError, StopIteration, struct.error) as error:
         raise DataError(f"The SAS transport file cannot be read ({error}). Export it again, in UTF-8.") from error
+
+
+def _sas_frame(reader: Any) -> pd.DataFrame:
+    frame = reader.read()
     for field, name in zip(reader.fields, frame.columns, strict=True):
         if field["ntype"] != "numeric":
             continue
@@ -82,7 +96,7 @@ def read_sas_transport(content: bytes) -> RawTable:
             case "clock":
                 values = pd.to_timedelta(values, unit="s")
         frame[name] = values
-    return _from_arrow(pa.Table.from_pandas(frame, preserve_index=False))
+    return frame
 
 
 def _from_arrow(table: pa.Table) -> RawTable:
@@ -105,12 +119,16 @@ def _from_arrow(table: pa.Table) -> RawTable:
     return raw
 
 
+def _require_flat(name: str, kind: pa.DataType) -> None:
+    if pa.types.is_nested(kind):
+        raise DataError(f"The type {kind} is not supported. Give one number, text or date a cell.", column=name)
+
+
 def _simplified(name: str, column: pa.ChunkedArray, notes: list[str]) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     kind = column.type
-    if pa.types.is_nested(kind):
-        raise DataError(f"The type {kind} is not supported. Give one number, text or date a cell.", column=name)
+    _require_flat(name, kind)
     if pa.types.is_time(kind) or pa.types.is_duration(kind):
         return column_from_values(name, column.to_pylist())
     if holds_picture_files(column):

@@ -22,7 +22,10 @@ MEDIA_TYPES = {
     "arrow": "application/vnd.apache.arrow.stream",
     "parquet": "application/vnd.apache.parquet",
 }
-FORMULA_START = r"^(\s*[-=+@]|[\t\r])"
+FORMULA_START = r"^([\s\pZ]*[-=+@\x{FF0D}\x{FF1D}\x{FF0B}\x{FF20}]|[\t\r])"  # in their wide forms too
+# A spreadsheet that splits at semicolons or tabs starts a new cell inside ours, whatever the quotes.
+INNER_START = r'([;\t\r\n])([ "]*[-=+@])'
+CALLS_OUT = INNER_START + r"(?s:.*)[(|!]"
 GRADE = r"^[-+/]+$"  # as in a dipstick's -, +/- and ++
 BATCH_ROWS = 20_000
 BINARY_BATCH_ROWS = 1_000_000
@@ -132,6 +135,8 @@ def _defused(column: pa.Array) -> pa.Array:
     """A spreadsheet would run text that starts like a formula. A leading apostrophe keeps it text."""
     if column.type not in (pa.string(), TEXT):
         return column
+    if (calls_out := matches(column, CALLS_OUT)).any():
+        column = pc.if_else(pa.array(calls_out), pc.replace_substring_regex(column, INNER_START, r"\1'\2"), column)
     is_formula = matches(column, FORMULA_START)
     if not is_formula.any():
         return column

@@ -66,3 +66,19 @@ def test_csv_defuses_formulas_and_leaves_numbers_and_grades():
 def test_storage_keeps_row_numbers_and_types():
     frame = read_table(b"C,ID,n,x,day\n.,01,1,.,2024-01-31\nC,02,2,1,.\n.,.,3,inf,.\n").frame
     pd.testing.assert_frame_equal(from_stored(to_stored(frame)), frame, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("\u00a0=1+1", "'\u00a0=1+1"),
+        ("\uff1d1+1", "'\uff1d1+1"),
+        ("\t1", "'\t1"),
+        ("a;=SUM(1)", "a;'=SUM(1)"),
+        ("a\n@SUM(1)", "a\n'@SUM(1)"),
+        ("5;-5", "5;-5"),
+        ("-1e-3", "-1e-3"),
+    ],
+)
+def test_csv_defuses_hidden_formulas_in_cells_and_headers(text, written):
+    assert records(write_table(pd.DataFrame({text: [text]}), "csv"), "csv") == [{written: written}]

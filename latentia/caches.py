@@ -1,0 +1,38 @@
+"""A cache for things that differ much in size."""
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class SizedCache(Generic[T]):
+    """Drops what was least recently used, but never the latest. An entry may grow while it is held."""
+
+    def __init__(self, entries: int, size: int, size_of: Callable[[T], int]) -> None:
+        self._most_entries, self._most_size, self._size_of = entries, size, size_of
+        self._held: dict[Hashable, T] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def size(self) -> int:
+        return sum(map(self._size_of, list(self._held.values())))
+
+    def get(self, key: Hashable, build: Callable[[], T]) -> T:
+        with self._lock:
+            if (found := self._held.pop(key, None)) is not None:
+                self._held[key] = found
+                return found
+        # Outside the lock, so that a slow entry holds up no other.
+        built = build()
+        with self._lock:
+            found = self._held.setdefault(key, built)
+        self.trim()
+        return found
+
+    def trim(self) -> None:
+        dropped = []  # freed after the lock, since that may be slow too
+        with self._lock:
+            while len(self._held) > self._most_entries or (len(self._held) > 1 and self.size > self._most_size):
+                dropped.append(self._held.pop(next(iter(self._held))))
