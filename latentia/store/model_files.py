@@ -20,6 +20,7 @@ FORMAT = "latentia-model"
 LONGEST_HEADER = 1000
 # Parsed JSON takes many times the memory of its text. Arrays count as one value, in base64.
 MAX_VALUES = 2_000_000
+MAX_TEXT_BYTES = 50_000_000
 MAX_ARRAYS = 100_000
 MAX_DEPTH = 30
 EXPORT_AGAIN = "Export the model again, and send that file unchanged."
@@ -68,7 +69,10 @@ def read(file: bytes) -> Record:
     header, body = opened(file)
     with refusing_faults():
         content = Content.model_validate_json(body)
+        if len(body) - len(content.arrays) > MAX_TEXT_BYTES:
+            raise LimitError(f"It holds more than {MAX_TEXT_BYTES:,} bytes beside its arrays.")
         arrays = base64.b64decode(content.arrays, validate=True)
+        # Safetensors begins with the length of a JSON index, which has five strings for each array.
         if arrays.count(b'"', 8, 8 + int.from_bytes(arrays[:8], "little")) > 10 * MAX_ARRAYS:
             raise LimitError(f"It holds more than {MAX_ARRAYS:,} arrays.")
         stored = {"format_version": header.format_version, "state": content.state, "arrays": arrays}

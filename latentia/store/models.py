@@ -3,8 +3,8 @@
 import json
 import platform
 import threading
-from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from importlib.metadata import version
 from typing import Any
@@ -14,6 +14,7 @@ import safetensors.numpy
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Engine
 
+from latentia.caches import SizedCache
 from latentia.errors import InputError
 from latentia.families import FAMILIES, family
 from latentia.families.base import Artifact, Model
@@ -26,6 +27,7 @@ from latentia.tables.scans import Window
 
 FORMAT_VERSION = 1
 LOADED_MODELS = 64
+LOADED_BYTES = 10**9
 SPEC: TypeAdapter[Spec] = TypeAdapter(Spec)
 # Each is otherwise imported when it is first used.
 LATE_MODULES = ("latentia.checks.clustering", "latentia.checks.predictive", "latentia.checks.synthetic", "optuna")
@@ -40,6 +42,7 @@ class StoredModel:
     dataset: str | None
     where: str | None
     windows: dict[str, Window]  # of the scans that it was fitted to
+    size: int  # in bytes, as stored
 
 
 @cache
@@ -118,35 +121,29 @@ def unpack_artifact(record: Record) -> Artifact:
     return Artifact(json.loads(record["state"]), safetensors.numpy.load(record["arrays"]))
 
 
-@dataclass(frozen=True)
-class Found:
-    """A model that an engine may see. Each request may bring its own engine, so that is no part of the cache's key."""
-
-    id: str
-    workspace: str
-    created_at: float
-    engine: Engine = field(compare=False)
+LOADED: SizedCache[StoredModel] = SizedCache(LOADED_MODELS, LOADED_BYTES, lambda stored: stored.size)
 
 
 def load(engine: Engine, id: str) -> StoredModel:
     # Asked every time, because the model may be another workspace's, or another process may have deleted it.
     found = records.fetch(engine, schema.models, id, ["id", "workspace", "created_at"])
-    return load_cached(Found(**found, engine=engine))
+    return LOADED.get(
+        tuple(found.values()), lambda: unpack(records.fetch(engine, schema.models, id, schema.models.c.keys()))
+    )
 
 
-@lru_cache(LOADED_MODELS)
-def load_cached(found: Found) -> StoredModel:
-    record = records.fetch(found.engine, schema.models, found.id, schema.models.c.keys())
+def unpack(record: Record) -> StoredModel:
     artifact = unpack_artifact(record)
     try:
         spec = SPEC.validate_python(record["spec"])
     except ValidationError as error:
         raise ConflictError(
-            f"Model {found.id} was stored with a spec that this version of Latentia rejects. {first_fault(error)} "
+            f"Model {record['id']} was stored with a spec that this version of Latentia rejects. {first_fault(error)} "
             "Fit it again, or use the version in its `provenance`."
         ) from None
     model, provenance = model_class(spec.family).from_artifact(spec, artifact), record["provenance"]
-    return StoredModel(model, record["dataset"], provenance.get("where"), provenance.get("scan_windows", {}))
+    size = len(record["state"]) + len(record["arrays"])
+    return StoredModel(model, record["dataset"], provenance.get("where"), provenance.get("scan_windows", {}), size)
 
 
 def first_fault(error: ValidationError) -> str:
