@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
 
+from latentia.caches import SizedCache
 from latentia.solver import steps
+from latentia.solver.budget import budgeted
 from latentia.solver.dynamics import Dynamics
 from latentia.solver.equations import Equations, Structure
 from latentia.solver.kernels import Kernel
@@ -19,6 +20,8 @@ from latentia.solver.system import System, reverse_rows
 
 CACHED_MODELS = 32
 CACHED_PARTS = 64  # for each model, since every list of `outputs` is a part
+CACHED_BYTES = 512 * 2**20
+WORK_BYTES = 200  # the graph that one step of building leaves, at most
 
 T = TypeVar("T")
 Readout = Callable[[System], Kernel]  # hashable, as it is its own key in the cache
@@ -26,12 +29,19 @@ Readout = Callable[[System], Kernel]  # hashable, as it is its own key in the ca
 
 class Compiled:
     def __init__(self, structure: Structure, with_tangents: bool) -> None:
-        equations = Equations(structure)
-        self.system = System(equations, Dynamics(equations), with_tangents)
+        with budgeted() as budget:
+            equations = Equations(structure)
+            self.system = System(equations, Dynamics(equations), with_tangents)
+        self._system_size = WORK_BYTES * (budget.spent + structure.model.terms)
         self.has_states = bool(structure.model.states)
         self.first_step = steps.LINEAR if self.has_states and linear.applies(self.system) else steps.EXPLICIT
-        self._parts: dict[Hashable, Any] = {}
+        self._parts = SizedCache[tuple[Any, int]](CACHED_PARTS, CACHED_BYTES, lambda part: part[1])
         self._lock = threading.RLock()
+
+    @property
+    def size(self) -> int:
+        """An estimate, in bytes."""
+        return self._system_size + self._parts.size
 
     def rows(self, readout: Readout) -> MachineCode:
         return self._part((readout, "forward"), lambda: MachineCode([self._kernel(readout)]))
@@ -62,12 +72,14 @@ class Compiled:
         return self._part(readout, lambda: readout(self.system))
 
     def _part(self, key: Hashable, build: Callable[[], T]) -> T:
+        def measured() -> tuple[T, int]:
+            _models.trim()
+            with budgeted() as budget:
+                part = build()
+            return part, WORK_BYTES * budget.spent
+
         with self._lock:
-            part = self._parts.pop(key, None) or build()
-            self._parts[key] = part
-            if len(self._parts) > CACHED_PARTS:
-                del self._parts[next(iter(self._parts))]
-            return part
+            return self._parts.get(key, measured)[0]
 
     def _lay_out(self, kind: int, step: Step, code: MachineCode) -> Program:
         system = self.system
@@ -105,7 +117,9 @@ class Compiled:
         )
 
 
-@lru_cache(maxsize=CACHED_MODELS)
+_models = SizedCache[Compiled](CACHED_MODELS, CACHED_BYTES, lambda model: model.size)
+
+
 def compiled(structure: Structure, *, with_tangents: bool) -> Compiled:
     """Values are inputs, so models that differ only in them share their code."""
-    return Compiled(structure, with_tangents)
+    return _models.get((structure, with_tangents), lambda: Compiled(structure, with_tangents))

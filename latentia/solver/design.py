@@ -9,7 +9,7 @@ import pandas as pd
 
 from latentia.errors import DataError, LimitError
 from latentia.language.model import Definition
-from latentia.language.transformer import MAX_LATENTS
+from latentia.language.scope import MAX_LATENTS
 from latentia.solver.covariates import read_covariates
 from latentia.solver.doses import dosed_states
 from latentia.solver.equations import Structure

@@ -3,11 +3,15 @@
 import casadi as ca
 
 from latentia.arithmetic import Value
+from latentia.errors import LimitError
 from latentia.language.expressions import Call, Expression, Name, NetworkCall, Number, apply, names_in
+from latentia.solver.budget import spend_on
 from latentia.solver.equations import Equations
 from latentia.solver.kernels import stack
 from latentia.solver.networks import reads_weights, run_network
 from latentia.solver.symbols import SymbolArithmetic
+
+MAX_BREAKS = 500
 
 
 class Dynamics(SymbolArithmetic):
@@ -53,17 +57,24 @@ class Dynamics(SymbolArithmetic):
 
     def compare(self, sign: str, a: Value, b: Value) -> Value:
         gap = a - b
+        spend_on(gap, 3)
         if ca.depends_on(gap, self.states):
             self.branches_on_states = True
         elif ca.depends_on(gap, self.time) and not reads_weights(gap):
             slope = ca.jacobian(gap, self.time)
             if not ca.depends_on(slope, self.time) and not ca.depends_on(gap, self.middle):
+                if len(self._breaks) == MAX_BREAKS:
+                    raise LimitError(
+                        f"The dynamics test the time more often than the limit of {MAX_BREAKS}. "
+                        "Put the schedule in the data, as a covariate."
+                    )
                 self._breaks.append(-ca.substitute(gap, self.time, 0) / slope)
                 a, b = (ca.substitute(side, self.time, self.middle) for side in (a, b))
         return super().compare(sign, a, b)
 
     def is_zero(self, base: Value) -> Value:
         # The stages of a step overshoot zero, at any step size, for a state that starts there.
+        spend_on(base)
         return base <= 0 if ca.depends_on(base, self.states) else base == 0
 
     def _moves(self, expression: Expression) -> bool:

@@ -8,6 +8,7 @@ import casadi as ca
 import numpy as np
 from numpy.typing import NDArray
 
+from latentia.solver.budget import spend_on
 from latentia.solver.networks import WEIGHTS, reads_weights
 
 Pattern = NDArray[np.bool_]  # [values, latents]: which tangents can differ from zero
@@ -40,6 +41,7 @@ def pull(outputs: ca.SX, inputs: Sequence[ca.SX], cotangent: ca.SX) -> list[ca.S
     joined = stack(inputs)
     if outputs.numel() == 0 or joined.numel() == 0:
         return [ca.SX.zeros(part.numel()) for part in inputs]
+    spend_on(outputs)
     if reads_weights(outputs):
         # Layers add to the weights' cotangents as they run. Merging equal calls any later would lose a term.
         both = ca.densify(ca.jtimes(ca.cse(ca.densify(outputs)), stack([joined, WEIGHTS]), cotangent, True))
@@ -85,10 +87,12 @@ class Dual:
 def push(expression: ca.SX, *duals: Dual, pattern: Pattern | None = None) -> Dual:
     """The expression with its tangents, given those of the symbols that it reads."""
     expression = ca.densify(expression)
+    spend_on(expression)
     pattern = reach(expression, *((dual.value, dual.pattern) for dual in duals)) if pattern is None else pattern
     if not pattern.any():
         return Dual(expression, ca.SX(*pattern.shape), pattern)
     duals = tuple(dual for dual in duals if len(dual.pattern))
+    spend_on(expression, pattern.shape[1])
     seeds = ca.vertcat(*(dual.tangent for dual in duals))
     return Dual(expression, ca.jtimes(expression, stack([dual.value for dual in duals]), seeds), pattern)
 

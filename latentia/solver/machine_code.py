@@ -2,9 +2,9 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Sequence
+import weakref
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
-from itertools import count
 from typing import Any
 
 import casadi as ca
@@ -12,18 +12,27 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from latentia.errors import LimitError
-from latentia.solver import vector_math
+from latentia.isolation import run_capped
+from latentia.solver import object_code, vector_math
 from latentia.solver.assembly import DOUBLES, Body, Operand, text
+from latentia.solver.budget import REMEDY, spend
 from latentia.solver.kernels import Kernel
 from latentia.solver.layer_code import Layers
 from latentia.solver.networks import WEIGHTS, LayerCall
 
 MAX_INSTRUCTIONS = 300_000
+MAX_STACK_BYTES = 6 * 2**20  # of a thread's 8
+MAX_COMPILE_SECONDS, MAX_COMPILE_BYTES = 60, 4 * 2**30
+# llvmlite has one lock to a process, so longer code is compiled in another, where it holds up no other model.
+LINES_IN_PROCESS = 10_000
+SCALAR_CALL_LINES = 16  # a sine becomes a call for each lane
+# Beyond this, LLVM's usual choice of registers takes minutes. Its pass `cgp` would also merge the blocks below.
+LINES_WITH_CARE = 40_000
+HASTY_OPTIONS = ("-optimize-regalloc=false", "-disable-cgp")
 # LLVM's scheduler is quadratic in the length of a block.
 BLOCK_LENGTH = 400
 
 _lock = threading.RLock()
-_library_numbers = count()
 
 
 def _comparison(predicate: str) -> Callable[[Body, Operand, Operand], str]:
@@ -76,19 +85,24 @@ class MachineCode:
             functions |= _translate(name, kernel)
         with _lock:
             shared = _vector_functions()
-            imports = {name: shared[name] for name in vector_math.FUNCTIONS}
-            self._library = _link("\n".join([vector_math.DECLARATIONS, *functions.values()]), names, imports)
-        self.addresses = np.array([self._library[name] for name in names], np.int64)
+        code = _compile("\n".join([vector_math.DECLARATIONS, *functions.values()]))
+        self._library = _Library(code, names, shared.addresses)
+        self.addresses = np.array([self._library.addresses[name] for name in names], np.int64)
+
+
+def _require_few(operations: int) -> None:
+    if operations > MAX_INSTRUCTIONS:
+        raise LimitError(
+            f"The model compiles to {operations:,} operations or more, and the limit is {MAX_INSTRUCTIONS:,}. {REMEDY}"
+        )
 
 
 def _translate(name: str, kernel: Kernel) -> dict[str, str]:
     """Its function, and those that it calls, by name."""
     function = ca.Function(name, [*kernel.inputs, WEIGHTS], [ca.densify(out) for out in kernel.outputs], {"cse": True})
-    if (length := function.n_instructions()) > MAX_INSTRUCTIONS:
-        raise LimitError(
-            f"The model compiles to {length:,} operations, and the limit is {MAX_INSTRUCTIONS:,}. "
-            "Use fewer states, latents or occasions."
-        )
+    length = operations = function.n_instructions()
+    _require_few(operations)
+    spend(operations)
     input_count = len(kernel.inputs)
     seeds = (
         {symbol.element_hash() for symbol in kernel.cotangents.nonzeros()} if kernel.cotangents is not None else set()
@@ -112,6 +126,8 @@ def _translate(name: str, kernel: Kernel) -> dict[str, str]:
             registers[targets[0]] = function.instruction_constant(k)
         elif operation == ca.OP_CALL:
             call = LayerCall.of(nodes()[k].which_function())
+            operations += call.inputs + call.outputs
+            _require_few(operations)
             results = layers.run(call, [registers[source] for source in sources], [target >= 0 for target in targets])
             registers.update(zip(targets, results, strict=True))
             carries_cotangent.update(result for result in results if call.is_reverse and isinstance(result, str))
@@ -139,33 +155,49 @@ def _translate(name: str, kernel: Kernel) -> dict[str, str]:
             registers[targets[0]] = outcome
     arguments = ", ".join(f"ptr noalias %a{index}" for index in range(argument_count))
     body.lines[:0] = layers.buffers
-    return {name: body.define(f"void @{name}({arguments}, ptr %work)", "ret void")} | layers.routines
+    header = f'void @{name}({arguments}, ptr %work) "warn-stack-size"="{MAX_STACK_BYTES}"'
+    return {name: body.define(header, "ret void")} | layers.routines
 
 
 @cache
-def _compiler() -> tuple[Any, Any]:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    # The linker may put code and its constants gigabytes apart, and aborts if the code model cannot reach that far.
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=1, codemodel="jitdefault", jit=True
+def _vector_functions() -> "_Library":
+    return _Library(_compile(vector_math.definitions()), vector_math.FUNCTIONS, {})
+
+
+def _compile(source: str) -> bytes:
+    lines = source.count("\n") + SCALAR_CALL_LINES * (source.count("@llvm.sin.") + source.count("@llvm.cos."))
+    if lines <= LINES_IN_PROCESS:
+        with _lock:
+            return object_code.object_code(source)
+    options = HASTY_OPTIONS if lines > LINES_WITH_CARE else ()
+    ran = run_capped(
+        object_code.__file__, source.encode(), *options, seconds=MAX_COMPILE_SECONDS, memory=MAX_COMPILE_BYTES
     )
-    return machine, llvm.create_lljit_compiler()
+    if ran is None:
+        raise LimitError(
+            f"The model does not compile within the limit of {MAX_COMPILE_SECONDS} s and "
+            f"{MAX_COMPILE_BYTES:,} bytes. {REMEDY}"
+        )
+    if b"stack frame size" in ran.stderr:
+        raise LimitError(f"The compiled model needs more stack than the limit of {MAX_STACK_BYTES:,} bytes. {REMEDY}")
+    return ran.stdout
 
 
-@cache
-def _vector_functions() -> Any:
-    return _link(vector_math.definitions(), vector_math.FUNCTIONS, {})
+class _Library:
+    """Each has a linker of its own, since a linker keeps 10 KB for every library that it has ever unloaded."""
+
+    def __init__(self, code: bytes, exports: Collection[str], imports: dict[str, int]) -> None:
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name in exports:
+            builder.export_symbol(name)
+        for name, address in imports.items():
+            builder.import_symbol(name, address)
+        linker = llvm.create_lljit_compiler()
+        linked = builder.link(linker, "library")
+        self.addresses: dict[str, int] = {name: linked[name] for name in exports}
+        weakref.finalize(self, _unload, linked, linker).atexit = False
 
 
-def _link(source: str, exports: Iterable[str], imports: dict[str, int]) -> Any:
-    machine, jit = _compiler()
-    # A context of its own frees the module's constants with it.
-    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        builder = llvm.JITLibraryBuilder().add_object_img(machine.emit_object(module)).add_current_process()
-    for name in exports:
-        builder.export_symbol(name)
-    for name, address in imports.items():
-        builder.import_symbol(name, address)
-    return builder.link(jit, f"library{next(_library_numbers)}")
+def _unload(linked: Any, linker: Any) -> None:
+    linked.close()
+    linker.close()

@@ -13,8 +13,10 @@ import casadi as ca
 from latentia.arithmetic import Value
 from latentia.language.activations import ACTIVATIONS
 from latentia.language.model import Definition
+from latentia.solver.budget import spend
 from latentia.solver.symbols import SYMBOLS
 
+UNIT_WORK = 10  # the nodes of the longest activation
 # Stands for all the weights. Every call reads it, so no call that owes them a cotangent is dropped as dead code.
 WEIGHTS = ca.SX.sym("weights")
 
@@ -37,6 +39,7 @@ class LayerCall(NamedTuple):
 def run_network(model: Definition, name: str, arguments: Sequence[Value]) -> ca.SX:
     network, signal = model.network(name), ca.vertcat(*arguments)
     for depth, layer in enumerate(model.layers[name]):
+        spend(UNIT_WORK * layer.outputs)
         if depth:
             signal = ACTIVATIONS[network.activation](SYMBOLS, signal)
         signal = _product(*layer)(ca.vertcat(signal, WEIGHTS))

@@ -6,6 +6,7 @@ import casadi as ca
 import numpy as np
 
 from latentia.distributions.base import Parameters
+from latentia.solver.budget import spend
 from latentia.solver.dynamics import Dynamics
 from latentia.solver.equations import Equations, choose
 from latentia.solver.kernels import Dual, Kernel, closure, dependence, pull, push, reach, settle, stack
@@ -42,12 +43,16 @@ class System:
         self.equations, self.dynamics = equations, dynamics
         self.latents = latents = equations.latent_dual(with_tangents)
         self.width = 1 + latents.pattern.shape[1]
+        # Each kind of response has an information matrix, with a term for each of its parameters.
+        kinds = {(line.draw.name, line.draw.list_length) for line in equations.model.responses}
+        spend(sum(levels or 2 for _, levels in kinds) * self.width**2)
 
         coefficients = push(dynamics.definitions, latents)
         initial = push(equations.initial_states, latents)
         breaks = push(dynamics.breaks, latents)
         self.coefficient_rows = coefficients.packed.numel()
         per_context = stack([coefficients.packed, initial.interleaved, breaks.interleaved])
+        spend(per_context.numel())
         self.context_kernel = row_kernel(equations.inputs, stack([equations.row, dynamics.slopes]), out=per_context)
 
         dose_data = ca.SX.sym("dose", 3)
