@@ -27,7 +27,7 @@ class Claim:
 
     @property
     def still_held(self) -> ColumnElement[bool]:
-        is_running = (jobs.c.status == "running") & jobs.c.worker.is_not(None)
+        is_running = (jobs.c.status == "running") & (jobs.c.worker == self.worker)
         return (jobs.c.id == self.id) & (jobs.c.attempt == self.attempt) & is_running
 
 

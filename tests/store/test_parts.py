@@ -43,6 +43,7 @@ def test_a_job_waits_with_no_worker_and_goes_on_when_all_its_parts_have_ended(en
     succeed(engine, first)
     again = jobs.claim(engine, "b", LEASE)
     assert (again.id, again.attempt) == (job.id, 1)
+    assert not parts.split(engine, job, parts.Split("trial", [{}]), {})
     one, other = parts.of(engine, job.id)
     assert (one.report, parts.attachment(engine, one), other.error["detail"]) == ({"x": 0}, b"made", "Diverged.")
     assert jobs.succeed(engine, again, jobs.Outcome(report={"best": 1}), {})
