@@ -1,5 +1,6 @@
 """The `latentia` command. Imports wait until a command runs, so that `--help` is instant."""
 
+import logging
 import os
 import sys
 import time
@@ -135,3 +136,7 @@ def main() -> None:
         cli()
     except LatentiaError as error:
         sys.exit(str(error))
+    except Exception:
+        # Typer puts a hook of its own in place of ours, and would print the message, which may quote data.
+        logging.getLogger(__name__).exception("The process met an unexpected error")
+        sys.exit(1)

@@ -31,7 +31,6 @@ def configure() -> None:
     # A record that cannot be formatted would be printed with its arguments.
     logging.raiseExceptions = False
     warnings.showwarning = log_warning
-    sys.excepthook = lambda kind, error, trace: log.critical("The process met an unexpected error", exc_info=error)
     threading.excepthook = sys.unraisablehook = log_stray_error
 
 

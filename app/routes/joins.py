@@ -1,4 +1,3 @@
-from contextlib import suppress
 from typing import Annotated, Literal
 
 import pandas as pd
@@ -11,7 +10,7 @@ from app import examples
 from app.access import guarded_router
 from app.routes.datasets import Dataset
 from app.service import CurrentService
-from latentia.errors import NotFoundError
+from latentia.errors import InputError, NotFoundError
 from latentia.families.specs import Strict
 from latentia.store import datasets, records, schema
 from latentia.store.records import Record
@@ -91,9 +90,13 @@ def times_of_embedding(
     engine: Engine, origin: datasets.Origin, rows: pd.Series, keys: list[str]
 ) -> dict[str, pd.Series]:
     """When the embedded rows were measured, which `keep` may have left behind."""
-    source = pd.DataFrame()
-    with suppress(NotFoundError):
-        source = datasets.load(engine, origin.rows_of) if origin.rows_of else source
+    try:
+        source = datasets.load(engine, origin.rows_of) if origin.rows_of else pd.DataFrame()
+    except NotFoundError:
+        raise InputError(
+            f"The right dataset embeds the rows of {origin.rows_of}, which has been deleted, so it cannot be checked "
+            "for values from the future. Upload those rows and encode them again."
+        ) from None
     times = {name: source[column] for name in TIME_COLUMNS if (column := find_column(source, name))}
     # Only a model that pools a subject's rows reads the key, and its embedding holds the latest of them.
     read = {name for sources in origin.embeds.values() for name in sources}

@@ -74,7 +74,7 @@ jobs = Table(
     Column("created_at", Double, nullable=False),
     workspace_column(),
     Column("started_at", Double),
-    Column("finished_at", Double),
+    Column("finished_at", Double, index=True),
     Column("kind", Text, nullable=False),
     Column("status", Text, nullable=False),
     # For a part of another job: that job, and the part's place from 1. The number of a whole job is 0.

@@ -79,7 +79,13 @@ def test_a_line_carries_the_extra_fields_of_its_record():
 
 
 def test_text_is_as_discreet_and_still_names_a_fault_of_the_database():
-    script = "log.error('Refused: %s', sqlite3.OperationalError('disk is full\\nDETAIL: a row'))\nint('a' + ' row')"
+    script = """
+log.error('Refused: %s', sqlite3.OperationalError('disk is full\\nDETAIL: a row'))
+from app import cli
+cli.cli.command('crash')(lambda: int('a' + ' row'))
+cli.sys.argv[1:] = ['crash']
+cli.main()
+"""
     text = logged(script, log_format="text")
     assert "ERROR Refused: OperationalError: disk is full\n" in text
     assert text.endswith("ValueError\n")

@@ -1,9 +1,10 @@
 """Deleting a dataset is refused, or else it changes nothing for what remains."""
 
+import pandas as pd
 import pytest
 
 from latentia.runtime import Runtime
-from latentia.store import records, schema
+from latentia.store import datasets, records, schema
 from tests.fixtures.opening import FOLDERS, expected_in, restored
 from tests.service.harness import THEOPHYLLINE, patients, problem
 from worker.kinds.fit import FitRequest, fitted
@@ -53,3 +54,14 @@ def test_a_fitted_model_no_longer_needs_its_validation_data(client):
     before = client.post(f"/v1/models/{record['id']}/score", json={"seed": 1}).raise_for_status().json()
     assert client.delete(f"/v1/datasets/{validation}").status_code == 204
     assert client.post(f"/v1/models/{record['id']}/score", json={"seed": 1}).json() == before
+
+
+def test_an_embedding_of_later_rows_is_still_refused_once_they_are_deleted(client):
+    early, late = (upload(client, f"ID,TIME,x\n1,{time},2\n2,{time},3\n") for time in (0, 9))
+    frame = pd.DataFrame({"row": [1, 2], "ID": ["1", "2"], "z1": [0.1, 0.2]}, index=pd.RangeIndex(1, 3))
+    embedding = datasets.pack(frame, None, [], datasets.Origin(late, {"z1": ["x"]}))
+    records.insert(client.engine, schema.datasets, embedding)
+    join = {"left": early, "right": embedding["id"], "on": ["ID"]}
+    assert "later TIME" in problem(client.post("/v1/datasets/join", json=join))["detail"]
+    assert client.delete(f"/v1/datasets/{late}").status_code == 204
+    assert "deleted" in problem(client.post("/v1/datasets/join", json=join))["detail"]

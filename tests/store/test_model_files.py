@@ -83,6 +83,9 @@ def test_with_no_data_each_verb_of_an_imported_model_answers_or_says_what_it_nee
         else:
             assert "`dataset` or `rows`" in problem(reply)["detail"]
     problem(client.post(f"/v1/models/{model['id']}/bootstrap", json={"samples": 10}))
+    if model["family"] != "nlme":
+        held_out = {"dataset": EXPECTED["models"][name]["dataset"]}
+        assert "imported" in problem(client.post(f"/v1/models/{model['id']}/assess", json=held_out))["detail"]
 
 
 @pytest.mark.parametrize("name", ["ppca", "gmm", "vae", "gan", "supervised"])

@@ -20,6 +20,8 @@ class AssessRequest(DataRequest):
 def report(engine: Engine, model_id: str, request: AssessRequest, seed: int, runtime: Runtime) -> Record:
     stored = models.load(engine, model_id)
     stored.model.require_verb("assess")
+    if stored.dataset is None and stored.model.spec.family != "nlme":
+        raise InputError("An imported model lacks the training rows that `assess` compares with. Assess the original.")
     if (table := request.read(engine)) is None:
         raise InputError("A model is assessed on rows that it was not fitted to. Give them as `dataset` or `rows`.")
     selection = select(table.frame, request.where)

@@ -24,7 +24,7 @@ class EncoderRequest(DataRequest):
 def rows_of(engine: Engine, stored: StoredModel, request: EncoderRequest) -> pd.DataFrame:
     table = request.read(engine)
     if (selection := selected_rows(engine, stored, table, request.where)) is None:
-        raise InputError("This model was not fitted, so it has no data to learn from. Give `dataset` or `rows`.")
+        raise InputError("This model was not fitted here, so it has no data to learn from. Give `dataset` or `rows`.")
     return scans.in_windows(selection.frame, stored.windows if table else {})
 
 

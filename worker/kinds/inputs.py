@@ -54,7 +54,7 @@ def select(frame: pd.DataFrame, *conditions: str | None) -> Selection:
 
 def training_rows(engine: Engine, stored: StoredModel) -> pd.DataFrame:
     if stored.dataset is None:
-        raise InputError("This model was not fitted, so it has no data of its own. Fit it with POST /v1/fit first.")
+        raise InputError("This model was not fitted here, so it has no data of its own. Fit it with POST /v1/fit.")
     return select(datasets.load(engine, stored.dataset), stored.where).frame
 
 

@@ -67,7 +67,7 @@ def selected_rows(engine: Engine, stored: StoredModel, table: Table | None, wher
     if stored.dataset is not None:
         return select(datasets.load(engine, stored.dataset), stored.where, where)
     if where is not None:
-        raise InputError("`where` has nothing to filter, as this model was not fitted. Give `dataset` or `rows`.")
+        raise InputError("`where` has nothing to filter, as this model was not fitted here. Give `dataset` or `rows`.")
     return None
 
 

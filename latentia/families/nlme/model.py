@@ -298,7 +298,7 @@ class NlmeModel(Model):
 
     def _bind(self, data: Data, options: asked.Options, *, needs_doses: bool = True) -> tuple[Design, Population]:
         if data is None:
-            raise DataError("This model was not fitted, so it has no data of its own. Give `dataset` or `rows`.")
+            raise DataError("This model was not fitted here, so it has no data of its own. Give `dataset` or `rows`.")
         screening.require_known_levels(self.levels, data)
         design = bind(self.definition, data)
         values = with_changes(self.definition, self.values, options.values)
