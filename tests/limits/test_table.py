@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 
 from latentia.store.settings import Settings
 
+ROOT = Path(__file__).parents[2]
 UNITS = {"": 1, "million": 10**6, "billion": 10**9, "MB": 10**6, "MiB": 2**20, "GiB": 2**30}
 CONSTANTS = {
     "Size when unzipped": "latentia.tables.limits:MAX_BYTES",
@@ -59,7 +60,6 @@ CONSTANTS = {
     "Panels": "latentia.checks.vpc_chart:MAX_PANELS",
     "Draws kept": "latentia.families.nlme.diagnostics:MAX_KEPT_DRAWS",
     "Weights of a network": "latentia.networks.layers:MAX_WEIGHTS",
-    "Weights of a pretrained": "latentia.families.supervised.pretrained:MOST_WEIGHTS",
     "Levels of a category": "latentia.features.kinds:MOST_LEVELS",
     "Trials": "latentia.inference.search:MOST_TRIALS",
     "Clusters of an embedding": "latentia.checks.clustering:MOST_CLUSTERS",
@@ -74,9 +74,7 @@ CONSTANTS = {
     "Arrays": "latentia.store.model_files:MAX_ARRAYS",
     "Nesting of a model file": "latentia.store.model_files:MAX_DEPTH",
 }
-ROWS = re.findall(
-    r"^\| (.+?) \| (\w.*?) \| .+? \| (?:`(\w+)` )?\|$", (Path(__file__).parents[2] / "docs/limits.md").read_text(), re.M
-)
+ROWS = re.findall(r"^\| (.+?) \| (\w.*?) \| .+? \| (?:`(\w+)` )?\|$", (ROOT / "docs/limits.md").read_text(), re.M)
 
 
 def number(text):
@@ -90,6 +88,9 @@ def test_each_fixed_limit_has_the_value_in_the_code():
         for what, limit, setting in ROWS
         if not setting
     }
+    # Read, not imported, since it needs an optional package.
+    pretrained = (ROOT / "latentia/families/supervised/pretrained.py").read_text()
+    assert f"MOST_WEIGHTS = {stated.pop('Weights of a pretrained encoder'):_}\n" in pretrained
     assert stated == {start: resolve_name(name) for start, name in CONSTANTS.items()}
 
 
