@@ -96,7 +96,10 @@ class StrictJsonRequest(Request):
 def parse_json(body: bytes) -> Any:
     # orjson refuses NaN and lone surrogates, which cannot be stored. But it would round two long IDs into one.
     parsed = orjson.loads(body)
-    exact = json.loads(body, parse_int=whole_number, object_pairs_hook=without_repeats)
+    try:
+        exact = json.loads(body, parse_int=whole_number, object_pairs_hook=without_repeats)
+    except RecursionError:
+        raise HTTPException(422, "The body has lists or objects nested too deeply. Flatten them.") from None
     return parsed | {"rows": exact["rows"]} if isinstance(parsed, dict) and "rows" in parsed else parsed
 
 

@@ -94,6 +94,10 @@ def test_broken_json_is_refused(service, content):
     assert "not valid JSON" in problem(reply)["detail"]
 
 
+def test_json_that_is_nested_deeply_is_refused(service):
+    problem(service.post(VERB, content=b"[" * 1000 + b"]" * 1000, headers={"Content-Type": "application/json"}))
+
+
 def test_json_under_another_content_type_is_told_the_remedy(service):
     assert "Content-Type" in problem(service.post("/v1/fit", content=b"{}"))["detail"]
 
