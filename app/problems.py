@@ -11,6 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import TimeoutError as NoFreeConnectionError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -68,8 +69,9 @@ def install(app: FastAPI) -> None:
         return reply(plain_problem(400, "The connection closed before the body ended."))
 
     @app.exception_handler(OperationalError)
-    async def on_database_fault(request: Request, error: OperationalError) -> JSONResponse:
-        log.error("The database refused a request: %s", error.orig)
+    @app.exception_handler(NoFreeConnectionError)
+    async def on_database_fault(request: Request, error: Exception) -> JSONResponse:
+        log.error("The database refused a request: %s", getattr(error, "orig", error))
         return reply(plain_problem(503, "The database is down, busy or full. Try again, or see the server's log."))
 
 
