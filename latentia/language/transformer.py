@@ -218,7 +218,7 @@ class StatementBuilder(Transformer_NonRecursive):
         name, size = sized.children
         if size is None:
             return [_plain(name)]
-        if len(name) > MAX_VECTOR_NAME:
+        if len(_plain(name)) > MAX_VECTOR_NAME:
             raise self._fault(f"a vector's name has {MAX_VECTOR_NAME} characters at most. Shorten it.")
         return [spelling.format(_plain(name), k + 1) for k in range(self._size(size, f"`{name}`", most))]
 
