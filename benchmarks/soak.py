@@ -117,7 +117,9 @@ def main() -> None:
         engine = database.connect(Settings(data=Path(folder)))
         before = set(results(engine))
         names = submit(api, options.jobs, rng)
-        print(f"Kills: {dict(kill_until_done(engine, options.pause, rng))}.")
+        start = time.monotonic()
+        kills = kill_until_done(engine, options.pause, rng)
+        print(f"Kills in {time.monotonic() - start:.0f} s: {dict(kills)}.")
         faults = audit(engine, names, before)
     for name, count in faults.items():
         print(f"{count:4} {name}")
