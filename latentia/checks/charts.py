@@ -4,6 +4,8 @@ Users' names and values appear only as titles and data. Field names and expressi
 """
 
 import re
+import textwrap
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import pandas as pd
@@ -12,6 +14,12 @@ Spec = dict[str, Any]
 MAX_POINTS = 3_000
 INK, MUTED, GRID, OUTSIDE = "#1c2733", "#66727f", "#e9edf1", "#d62f3a"
 MEDIAN_BAND, OUTER_BAND = "#f0a03c", "#4b93d1"
+CAUTION, CAPTION_WIDTH = "#a84a00", 62
+PALETTE = [OUTER_BAND, MEDIAN_BAND, "#3d9970", OUTSIDE, "#8e6bbf", "#8c613c", "#e377c2", INK, "#b5b827", "#4cc3d0"]
+SIZE = {"width": 250, "height": 210}
+SMALL = {"width": 200, "height": 140}
+LARGE = {"width": 440, "height": 340}
+GUIDE = {"color": MUTED, "strokeDash": [4, 3], "strokeWidth": 1}
 THEME = {
     "font": "Helvetica, Arial, sans-serif",
     "background": "white",
@@ -70,3 +78,26 @@ def inline(frame: pd.DataFrame) -> Spec:
     if frame["x"].dtype.kind not in "fiu":
         frame = frame.assign(x=[printable(str(level)) for level in frame["x"]])
     return {"values": frame.astype(object).where(frame.notna(), None).to_dict("records")}
+
+
+def captioned(spec: Spec, cautions: list[str]) -> Spec:
+    lines = [line for caution in cautions for line in textwrap.wrap(printable(caution), CAPTION_WIDTH)]
+    return spec | {"title": {"text": lines, "color": CAUTION, "fontSize": 12, "fontWeight": 500, "offset": 12}}
+
+
+def axis(field: str, title: str) -> Spec:
+    scale = {"zero": False, "nice": False, "padding": 8}
+    return {"field": field, "type": "quantitative", "title": printable(title), "scale": scale, "axis": {"tickCount": 5}}
+
+
+def colours(groups: Iterable[str], title: str | None = None) -> Spec:
+    """For the field `group`, in the order in which the groups first appear."""
+    scale = {"domain": list(dict.fromkeys(groups)), "range": PALETTE}
+    legend = {"title": title and printable(title), "columns": 5, "symbolOpacity": 1}
+    return {"field": "group", "type": "nominal", "scale": scale, "legend": legend}
+
+
+def labels(cells: pd.Series) -> pd.Series:
+    """Levels as text, so that 1 and 1.0 are one."""
+    text = cells.astype("str").str.removesuffix(".0") if cells.dtype.kind == "f" else cells.astype("str")
+    return text.fillna("missing").map(printable)

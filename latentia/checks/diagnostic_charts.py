@@ -8,29 +8,30 @@ from scipy.special import ndtri
 
 from latentia.checks.associations import is_grouping
 from latentia.checks.charts import (
+    GUIDE,
     INK,
     MAX_POINTS,
     MEDIAN_BAND,
     MUTED,
     OUTER_BAND,
     OUTSIDE,
+    SIZE,
+    SMALL,
     Spec,
+    axis,
     inline,
     page,
     printable,
 )
 
-SIZE = {"width": 250, "height": 210}
-SMALL = {"width": 200, "height": 140}
-GUIDE = {"color": MUTED, "strokeDash": [4, 3], "strokeWidth": 1}
 FEWEST_FOR_TREND = 10
 
 
 def goodness_of_fit(table: pd.DataFrame) -> Spec:
     panels = []
     for title, rows in _by_response(table):
-        panels += [_scatter(rows, x, "DV", title, is_diagonal=True) for x in ("PRED", "IPRED")]
-        panels += [_scatter(rows, x, "CWRES", title) for x in ("TIME", "PRED")]
+        panels += [scatter(rows, x, "DV", title, is_diagonal=True) for x in ("PRED", "IPRED")]
+        panels += [scatter(rows, x, "CWRES", title) for x in ("TIME", "PRED")]
     return page("Goodness of fit", panels, columns=4 if len(panels) > 4 else 2)
 
 
@@ -38,8 +39,8 @@ def npde(table: pd.DataFrame) -> Spec:
     panels = []
     for title, rows in _by_response(table):
         ranked = rows.assign(**{"Normal quantile": ndtri((rows["NPDE"].rank(method="first") - 0.5) / len(rows))})
-        panels.append(_scatter(ranked, "Normal quantile", "NPDE", title, is_diagonal=True, has_trend=False))
-        panels += [_scatter(rows, x, "NPDE", title) for x in ("TIME", "EPRED")]
+        panels.append(scatter(ranked, "Normal quantile", "NPDE", title, is_diagonal=True, has_trend=False))
+        panels += [scatter(rows, x, "NPDE", title) for x in ("TIME", "EPRED")]
     return page("Normalised prediction distribution errors", panels, columns=3)
 
 
@@ -62,7 +63,7 @@ def individual_fits(table: pd.DataFrame) -> Spec:
                 }
                 for part, column, label, mark in drawn
             ]
-            encoding = {"x": _axis("x", "TIME"), "y": _axis("y", title or "DV")}
+            encoding = {"x": axis("x", "TIME"), "y": axis("y", title or "DV")}
             panels.append(SMALL | {"title": printable(f"ID {subject}"), "encoding": encoding, "layer": layers})
     return page("Individual fits", panels, columns=4)
 
@@ -71,13 +72,13 @@ def covariate_effects(latents: pd.DataFrame, covariates: pd.DataFrame, tests: pd
     panels = []
     for latent, covariate, p_value in tests[["latent", "covariate", "p_value"]].itertuples(index=False):
         rows = pd.DataFrame({"x": covariates[covariate], "y": latents[latent]}).dropna()
-        encoding = {"x": _axis("x", covariate), "y": _axis("y", latent)}
+        encoding = {"x": axis("x", covariate), "y": axis("y", latent)}
         if is_grouping(covariates[covariate]):
             encoding["x"] = {"field": "x", "type": "nominal", "title": printable(covariate), "axis": {"labelAngle": 0}}
             box = {"type": "boxplot", "color": OUTER_BAND, "size": 26, "median": {"color": INK}}
-            panel: Spec = {"data": inline(_thinned(rows)), "layer": [{"mark": box, "encoding": encoding}]}
+            panel: Spec = {"data": inline(thinned(rows)), "layer": [{"mark": box, "encoding": encoding}]}
         else:
-            panel = _scatter(rows, "x", "y", "")
+            panel = scatter(rows, "x", "y", "")
             panel["layer"][1]["encoding"] = encoding
         title = {"text": f"p = {p_value:.2g}", "color": OUTSIDE if p_value < 0.01 else MUTED, "fontWeight": 400}
         panels.append(panel | SMALL | {"title": title})
@@ -102,7 +103,7 @@ def network_curves(table: pd.DataFrame) -> Spec:
         ]
         has_several = table.loc[table["network"] == network, "output"].nunique() > 1
         title = f"{network}, output {output}" if has_several else str(network)
-        panels.append(SIZE | {"encoding": {"x": _axis("x", str(name)), "y": _axis("y", title)}, "layer": layers})
+        panels.append(SIZE | {"encoding": {"x": axis("x", str(name)), "y": axis("y", title)}, "layer": layers})
     return page("Networks against their inputs", panels, columns=3)
 
 
@@ -110,17 +111,12 @@ def _by_response(table: pd.DataFrame) -> list[tuple[Any, pd.DataFrame]]:
     return list(table.groupby("response", sort=False)) if "response" in table else [("", table)]
 
 
-def _axis(field: str, title: str) -> Spec:
-    scale = {"zero": False, "nice": False, "padding": 8}
-    return {"field": field, "type": "quantitative", "title": printable(title), "scale": scale, "axis": {"tickCount": 5}}
-
-
 def _xy(rows: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
     points = pd.DataFrame({"x": rows[x], "y": rows[y]})
     return points[np.isfinite(points["x"]) & np.isfinite(points["y"])]
 
 
-def _thinned(points: pd.DataFrame) -> pd.DataFrame:
+def thinned(points: pd.DataFrame) -> pd.DataFrame:
     """The extremes always stay: they are what a check is for."""
     if len(points) <= MAX_POINTS:
         return points
@@ -131,18 +127,18 @@ def _thinned(points: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _scatter(
+def scatter(
     rows: pd.DataFrame, x: str, y: str, title: str, *, is_diagonal: bool = False, has_trend: bool = True
 ) -> Spec:
     points = _xy(rows, x, y)
-    encoding = {"x": _axis("x", x), "y": _axis("y", y)}
+    encoding = {"x": axis("x", x), "y": axis("y", y)}
     ends = [points.min(axis=None), points.max(axis=None)] if is_diagonal else [points["x"].min(), points["x"].max()]
     guide = inline(pd.DataFrame({"x": ends, "y": ends if is_diagonal else 0}))
     dots = {"type": "circle", "color": OUTER_BAND, "size": 18, "opacity": 0.6 if len(points) < 500 else 0.25}
     plain = {name: {"field": name, "type": "quantitative"} for name in "xy"}
     layers = [
         {"data": guide, "mark": {"type": "line", **GUIDE}, "encoding": plain},
-        {"data": inline(_thinned(points)), "mark": dots, "encoding": encoding},
+        {"data": inline(thinned(points)), "mark": dots, "encoding": encoding},
     ]
     if has_trend and len(points) >= FEWEST_FOR_TREND:
         bins = np.ceil(points["x"].rank(pct=True) * min(len(points) // FEWEST_FOR_TREND + 1, 10))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import pandas as pd
 from numpy.typing import NDArray
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from latentia.errors import InputError
 from latentia.families.options import VERB_OPTIONS, EncodeOptions, Options
 from latentia.runtime import Runtime
+
+if TYPE_CHECKING:
+    from latentia.families.views import View
 
 # The verbs that give a report and not a table, each with the method that shows that a family has it.
 REPORT_METHODS = {"assess": "assess", "bootstrap": "bootstrap_report"}
@@ -86,6 +89,11 @@ class Model(ABC):
     def verbs(self) -> list[str]:
         methods = {verb: verb for verb in VERB_OPTIONS} | REPORT_METHODS
         return [verb for verb, method in methods.items() if hasattr(self, method)]
+
+    @property
+    def charts(self) -> dict[str, "View"]:
+        """By name, best first."""
+        return {}
 
     def require_verb(self, verb: str) -> None:
         if verb not in self.verbs:

@@ -17,7 +17,9 @@ from latentia.families.gaussian.filling import best_guesses, filled_columns
 from latentia.families.gaussian.gaps import Gaps
 from latentia.families.gaussian.layout import MOST_CELLS, Layout, Rows
 from latentia.families.gaussian.summary import summarise
+from latentia.families.generative_charts import LATENT_SPACE, REAL_VS_SYNTHETIC
 from latentia.families.options import EncodeOptions, PredictOptions, ScoreOptions, SimulateOptions
+from latentia.families.views import View
 from latentia.features.column import Floats
 from latentia.features.results import require_data, restored_table, row_table
 from latentia.inference.splits import split_rows
@@ -126,6 +128,10 @@ class GaussianModel(Model):
     @property
     def columns(self) -> list[str]:
         return [column.name for column in self.layout.columns if column.kind != "constant"]
+
+    @property
+    def charts(self) -> dict[str, View]:
+        return LATENT_SPACE | REAL_VS_SYNTHETIC
 
     def simulate(self, data: pd.DataFrame | None, options: SimulateOptions, runtime: Runtime) -> Result:
         count = options.n or (self.summary["rows"] if data is None else len(data))

@@ -11,11 +11,13 @@ from latentia.families.gaussian.density import search_sizes
 from latentia.families.gaussian.layout import Layout, Rows
 from latentia.families.gaussian.model import Estimate, GaussianModel
 from latentia.families.gaussian.summary import listed
+from latentia.families.generative_charts import CLUSTERS
 from latentia.families.gmm.fitting import MixtureFitter
 from latentia.families.gmm.guards import LEAST_DEVIATION
 from latentia.families.gmm.mixture import Mixture
 from latentia.families.gmm.normals import Normals
 from latentia.families.specs import GmmSpec
+from latentia.families.views import View
 from latentia.runtime import Runtime
 
 MOST_FULL_COLUMNS = 300
@@ -61,6 +63,10 @@ class GmmModel(GaussianModel):
     def density_from(cls, tensors: dict[str, Tensor], layout: Layout) -> Mixture:
         levels = [tensors[f"levels.{position}"] for position in range(len(layout.categories))]
         return Mixture(tensors["weights"], Normals(tensors["means"], tensors["covariances"]), levels)
+
+    @property
+    def charts(self) -> dict[str, View]:
+        return super().charts | CLUSTERS
 
     @property
     def embedding(self) -> list[str]:

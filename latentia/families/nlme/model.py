@@ -12,6 +12,7 @@ from latentia.errors import DataError, FitError, InputError
 from latentia.families import options as asked
 from latentia.families.base import Artifact, Holdout, Model, Result
 from latentia.families.nlme import bootstrap, diagnostics, fitting, library, scenarios, screening, subjects
+from latentia.families.nlme.charts import charts_of
 from latentia.families.nlme.dosing_checks import require_doses, require_sound_dosing, undosed_subjects
 from latentia.families.nlme.estimation import Estimation, choose_method
 from latentia.families.nlme.holdout import Judge, split_subjects
@@ -27,6 +28,7 @@ from latentia.families.nlme.simulation import Simulation, draw_populations
 from latentia.families.nlme.starting import inherited
 from latentia.families.nlme.trial import Trial, new_trial
 from latentia.families.specs import NlmeSpec
+from latentia.families.views import View
 from latentia.inference.parameters import Population, Values, start_values, with_changes
 from latentia.inference.splits import shared_subjects
 from latentia.inference.weights import Weights
@@ -59,6 +61,18 @@ class NlmeModel(Model):
         return model
 
     @classmethod
+    def outline(cls, spec: NlmeSpec) -> dict[str, list[str]]:
+        """The names in a model, once all is checked that can be without data."""
+        model = cls._unfitted(spec, {})
+        return {
+            "parameters": list(model.values),
+            "covariates": [covariate.name for covariate in model.definition.covariates],
+            "states": model.definition.states,
+            "variables": [variable.name for variable in model.definition.variables],
+            "responses": model.definition.response_labels,
+        }
+
+    @classmethod
     def check(cls, spec: NlmeSpec, data: pd.DataFrame, holdout: Holdout | None = None) -> None:
         start, design = cls._starting_point(spec, data)
         if holdout:
@@ -77,7 +91,7 @@ class NlmeModel(Model):
         if not holdout and settings.could_memorise(design):
             holdout = Holdout()
         training, withheld = start._split(design, holdout, seed) if holdout else (design, None)
-        estimation, judge = start._estimation(training, seed, runtime), withheld and Judge(withheld, runtime)
+        estimation, judge = start._estimation(training, seed, runtime), Judge(withheld, runtime) if withheld else None
         if design.model.networks:
             fit, weights = neural.fit(estimation, start.values, judge)
         else:
@@ -128,6 +142,10 @@ class NlmeModel(Model):
     @property
     def verbs(self) -> list[str]:
         return [verb for verb in super().verbs if self.weights or verb != "network_curves"]
+
+    @property
+    def charts(self) -> dict[str, View]:
+        return charts_of(self.summary, has_networks=self.weights is not None)
 
     @property
     def columns(self) -> list[str]:

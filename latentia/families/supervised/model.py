@@ -15,6 +15,7 @@ from latentia.families.base import Artifact, Holdout, Model, Result
 from latentia.families.options import EncodeOptions, PredictOptions, ScoreOptions, SimulateOptions
 from latentia.families.specs.supervised import SupervisedSpec
 from latentia.families.supervised import defaults
+from latentia.families.supervised.charts import charts_of
 from latentia.families.supervised.evidence import Evidence
 from latentia.families.supervised.fitting import fit_ensemble
 from latentia.families.supervised.likelihood import Likelihood
@@ -23,6 +24,7 @@ from latentia.families.supervised.pooling import Cases, Pool
 from latentia.families.supervised.reader import Reader, require_room, shapes_for
 from latentia.families.supervised.study import Study
 from latentia.families.supervised.targets import TargetCoding, label_matrix, log_jacobians
+from latentia.families.views import View
 from latentia.features.inputs import InputCoding
 from latentia.features.results import require_data
 from latentia.inference.splits import shared_subjects, subject_column
@@ -106,6 +108,10 @@ class SupervisedModel(Model):
         pooled_by = [self.spec.pool_by] if self.spec.pool_by else []
         return list(dict.fromkeys([*pooled_by, *self.reader.sources.names]))
 
+    @property
+    def charts(self) -> dict[str, View]:
+        return charts_of(self.targets, self.summary)
+
     def predict(self, data: pd.DataFrame | None, options: PredictOptions, runtime: Runtime) -> Result:
         cases, interval = self._read(require_data(data, options.keep), runtime), options.interval or INTERVAL
         predictions = self._predictions(self._outputs(cases, runtime), cases.answered, interval)
@@ -130,7 +136,7 @@ class SupervisedModel(Model):
 
     def score(self, data: pd.DataFrame | None, options: ScoreOptions, runtime: Runtime) -> Result:
         data = require_data(data, options.keep)
-        labels, cases = label_matrix(self.targets, self._labelled(data)), self._read(data, runtime)
+        labels, cases = label_matrix(self.targets, self.labelled(data)), self._read(data, runtime)
         density = Likelihood(self.targets).log_density(self._outputs(cases, runtime), torch.tensor(labels)).numpy()
         density += log_jacobians(self.targets, labels)
         density[~cases.answered | np.isnan(labels).all(axis=1)] = np.nan
@@ -141,7 +147,7 @@ class SupervisedModel(Model):
         from latentia.checks.predictive import INTERVAL as ASSESSED_INTERVAL
         from latentia.checks.predictive import predictive_report
 
-        held_out = self._labelled(data)
+        held_out = self.labelled(data)
         for target in self.targets:
             if target.is_numeric:
                 target.labels(held_out)  # refuses a bad label before any work is done
@@ -155,7 +161,7 @@ class SupervisedModel(Model):
             targets={target.name: target.distribution for target in self.targets},
             predicted=predicted[answered],
             held_out=held_out[answered],
-            training_labels=self._labelled(training)[trained.answered],
+            training_labels=self.labelled(training)[trained.answered],
             training_features=_baseline_features(trained),
             held_out_features=_baseline_features(cases),
             seed=seed,
@@ -196,7 +202,7 @@ class SupervisedModel(Model):
             columns[f"corr({','.join(names)})"] = correlations[:, first, second]
         return columns
 
-    def _labelled(self, data: pd.DataFrame) -> pd.DataFrame:
+    def labelled(self, data: pd.DataFrame) -> pd.DataFrame:
         """The target columns, for each answer. One that the table lacks counts as empty."""
         found = {target.name: find_column(data, target.name) for target in self.targets}
         if not any(found.values()):

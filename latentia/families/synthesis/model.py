@@ -16,6 +16,7 @@ from latentia.checks.synthetic import held_out_columns, synthetic_report
 from latentia.errors import InputError
 from latentia.families import family
 from latentia.families.base import Artifact, Holdout, Model, Result
+from latentia.families.generative_charts import LATENT_SPACE, REAL_VS_SYNTHETIC, SAMPLES
 from latentia.families.options import EncodeOptions, SimulateOptions
 from latentia.families.specs.generative import SynthesisSpec, VaeSpec
 from latentia.families.synthesis.cases import Cases, as_tensor, blocks
@@ -25,6 +26,7 @@ from latentia.families.synthesis.network import Architecture, Decoder
 from latentia.families.synthesis.pictures import PictureCoding
 from latentia.families.synthesis.preparation import Coding, Material, Plan, require_modest_data, varying
 from latentia.families.synthesis.table import TableCoding
+from latentia.families.views import View, learning_curve
 from latentia.features.column import Column
 from latentia.features.inputs import InputCoding
 from latentia.features.results import require_data, restored_table, row_table
@@ -156,6 +158,11 @@ class SynthesisModel(Model):
     @property
     def latent_names(self) -> list[str]:
         return [f"z{number}" for number in range(1, self.architecture.latent_dim + 1)]
+
+    @property
+    def charts(self) -> dict[str, View]:
+        likeness = SAMPLES if isinstance(self.coding, PictureCoding) else REAL_VS_SYNTHETIC
+        return likeness | LATENT_SPACE | learning_curve([self.summary])
 
     def simulate(self, data: pd.DataFrame | None, options: SimulateOptions, runtime: Runtime) -> Result:
         fixed = self._fixed_latents(options.latents or {})
