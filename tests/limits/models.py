@@ -61,7 +61,7 @@ REFUSED = {
 }
 COSTLY = {
     "wide networks": network("2 -> 1024 -> 40 -> 1", 100),
-    "long chain": chain("sin(sin(sin(sin(sin(sin(sin(sin(sin(v{before})))))))))", 1700),
+    "long chain": chain("sin(3+3*sin(3+3*sin(3+3*v{before})))", 2200),
     "conditions on long chains": chain("v{before}+(t>v{before})", 1000),
     "kinds of response": latents(60) + "".join(f"observe DV ~ {levels(k + 2)} when TIME == {k}\n" for k in range(30)),
 }

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from latentia.errors import InputError
+from latentia.solver.steps import EXPLICIT
 from latentia.tables.events import read_events
 from latentia.tables.reading import read_table
 from tests.limits.models import COSTLY, DOSED, REFUSED
@@ -71,7 +72,7 @@ if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
 
     def of_model(code):
-        return refusal(lambda: batch_and_inputs(code, DOSED))
+        return refusal(lambda: batch_and_inputs(code, DOSED)[0].code.program(EXPLICIT))
 
     def of_file(make):
         return refusal(lambda: read_events(read_table(make()).frame))
