@@ -1,6 +1,7 @@
 """Charts of a table with no model: subjects' profiles, the distribution of each column, and pictures."""
 
 from base64 import b64encode
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from latentia.checks.charts import (
     page,
     printable,
 )
+from latentia.checks.diagnostic_charts import finite_points
 from latentia.errors import DataError
 from latentia.features.kinds import FEW_VALUES, kind_of
 from latentia.tables.columns import find_column, numbers, require_column
@@ -27,6 +29,7 @@ from latentia.tables.pictures import decode_pictures, encode_pictures, picture_s
 
 MOST_PANELS, BINS = 24, 20
 SHOWN_PICTURES, PICTURES_A_ROW, PICTURE_SIDE = 24, 8, 80
+SHOWN_PAIRS, PAIRED_POINTS = 3, 400
 OTHER_LEVELS = "(others)"
 # A table, its chart, and what the chart leaves out.
 Drawn = tuple[pd.DataFrame, Spec, list[str]]
@@ -93,9 +96,28 @@ def distributions(sources: dict[str, pd.DataFrame]) -> Drawn:
         shares = _shares({source: frame[name].dropna() for source, frame in sources.items()})
         tables.append(shares.assign(column=name))
         panels.append(_histogram(name, shares, list(sources)))
+    if len(sources) > 1:
+        panels += closest_pairs(sources)
     table = pd.concat(tables, ignore_index=True).reindex(columns=["column", "source", "level", "from", "to", "share"])
     cut = [f"Only the first {MOST_PANELS} of {len(names):,} columns are shown."] * (len(names) > MOST_PANELS)
     return table, page("Distributions", panels, columns=2 if len(panels) == 4 else 3), cut
+
+
+def closest_pairs(sources: dict[str, pd.DataFrame]) -> list[Spec]:
+    """Panels of the measurements that are most correlated in the first source. Each column alone cannot show this."""
+    measured = next(iter(sources.values())).iloc[:MAX_POINTS, :MOST_PANELS].select_dtypes("number")
+    strengths = measured.loc[:, measured.nunique() > FEW_VALUES].corr("spearman").abs().fillna(0)
+    pairs = sorted(combinations(strengths.columns, 2), key=lambda pair: -strengths[pair[0]][pair[1]])
+    count, panels = min(PAIRED_POINTS, *map(len, sources.values())), []
+    for x, y in pairs[:SHOWN_PAIRS]:
+        points = pd.concat(
+            finite_points(frame.sample(count, random_state=0), x, y).assign(group=name)
+            for name, frame in sources.items()
+        ).sample(frac=1, random_state=0)  # or the last source would hide the others
+        encoding = {"x": axis("x", x), "y": axis("y", y), "color": colours(sources)}
+        mark = {"type": "circle", "size": 12, "opacity": 0.55}
+        panels.append(SMALL | {"data": inline(points), "mark": mark, "encoding": encoding})
+    return panels
 
 
 def pictures(sources: dict[str, pd.Series]) -> Spec:
@@ -145,7 +167,7 @@ def _shares(sources: dict[str, pd.Series]) -> pd.DataFrame:
 
 
 def _years(dates: pd.Series) -> pd.Series:
-    return dates.dt.year + (dates.dt.dayofyear - 1) / (365 + dates.dt.is_leap_year)
+    return dates.dt.year + (dates.dt.day_of_year - 1) / (365 + dates.dt.is_leap_year)
 
 
 def _edges(values: Any) -> Any:
@@ -163,6 +185,8 @@ def _histogram(name: str, shares: pd.DataFrame, sources: list[str]) -> Spec:
     encoding = {"y": y, "color": colours(sources) | ({"legend": None} if len(sources) == 1 else {})}
     if "to" in rows:
         encoding |= {"x": axis("x", name), "x2": {"field": "to"}, "y2": {"datum": 0}}
+        if (rows["to"] % 1 == 0.5).all():
+            encoding["x"]["axis"]["tickMinStep"] = 1
         mark = {"type": "rect", "opacity": 0.9 if len(sources) == 1 else 0.55}
     else:
         slant = {"labelAngle": 0 if rows["x"].drop_duplicates().str.len().sum() < 24 else -40, "labelLimit": 80}

@@ -57,7 +57,7 @@ def individual_fits(table: pd.DataFrame) -> Spec:
             ]
             layers = [
                 {
-                    "data": inline(_xy(part, "TIME", column).assign(period=part["period"])),
+                    "data": inline(finite_points(part, "TIME", column).assign(period=part["period"])),
                     "mark": mark,
                     "encoding": {"color": {"datum": label, "scale": looks}, "detail": {"field": "period"}},
                 }
@@ -95,7 +95,7 @@ def network_curves(table: pd.DataFrame) -> Spec:
         ]
         layers = [
             {
-                "data": inline(_xy(part, "x", "y").assign(subject=part["ID"])),
+                "data": inline(finite_points(part, "x", "y").assign(subject=part["ID"])),
                 "mark": {"type": "line", **style},
                 "encoding": {"color": {"datum": label, "scale": looks}, "detail": {"field": "subject"}},
             }
@@ -111,7 +111,7 @@ def _by_response(table: pd.DataFrame) -> list[tuple[Any, pd.DataFrame]]:
     return list(table.groupby("response", sort=False)) if "response" in table else [("", table)]
 
 
-def _xy(rows: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
+def finite_points(rows: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
     points = pd.DataFrame({"x": rows[x], "y": rows[y]})
     return points[np.isfinite(points["x"]) & np.isfinite(points["y"])]
 
@@ -130,7 +130,7 @@ def thinned(points: pd.DataFrame) -> pd.DataFrame:
 def scatter(
     rows: pd.DataFrame, x: str, y: str, title: str, *, is_diagonal: bool = False, has_trend: bool = True
 ) -> Spec:
-    points = _xy(rows, x, y)
+    points = finite_points(rows, x, y)
     encoding = {"x": axis("x", x), "y": axis("y", y)}
     ends = [points.min(axis=None), points.max(axis=None)] if is_diagonal else [points["x"].min(), points["x"].max()]
     guide = inline(pd.DataFrame({"x": ends, "y": ends if is_diagonal else 0}))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from latentia.checks import data_charts
-from latentia.checks.charts import MAX_POINTS
+from latentia.checks.charts import MAX_POINTS, PALETTE
 from latentia.checks.latent_chart import latent_chart
 from latentia.families.base import Result
 from latentia.families.views import Scene, View, with_cautions
@@ -13,29 +13,28 @@ from latentia.features.kinds import kind_of
 from latentia.tables.columns import require_column
 
 MOST_ENCODED_ROWS = 1000  # a GAN searches for each row's latents
-MOST_COLOURS = 10
 
 
 def latent_space(scene: Scene) -> Result:
-    encoded = _sampled(scene).run("encode")
-    return placed(encoded, encoded.table[encoded.facts["embedding"]], scene.rows, list(scene.rows))
+    scene, cautions = _sampled(scene)
+    return with_cautions(placed(scene.run("encode"), scene.rows, list(scene.rows)), cautions)
 
 
 def clusters(scene: Scene) -> Result:
     """A mixture's latent is a label, so the rows are placed by their own measurements."""
-    scene = _sampled(scene)
+    scene, cautions = _sampled(scene)
     encoded, measured = scene.run("encode"), _modelled(scene).select_dtypes("number")
     measured = ((measured - measured.mean()) / measured.std()).dropna(axis=1, how="all").fillna(0)
     places = encoded.table[encoded.facts["embedding"]] if measured.empty else measured.add_suffix(", standardised")
-    return Result(encoded.table, encoded.facts, latent_chart(places, encoded.table["cluster"]))
+    return with_cautions(replace(encoded, chart=latent_chart(places, encoded.table["cluster"])), cautions)
 
 
-def placed(encoded: Result, places: pd.DataFrame, data: pd.DataFrame, colours: list[str]) -> Result:
+def placed(encoded: Result, data: pd.DataFrame, colours: list[str]) -> Result:
     """Coloured by the first of these columns that has a few levels."""
-    few = (name for name in colours if kind_of(name, data[name]) == "category" and data[name].nunique() <= MOST_COLOURS)
-    name = next(few, None)
+    levelled = (name for name in colours if kind_of(name, data[name]) in ("category", "count"))
+    name = next((name for name in levelled if data[name].nunique(dropna=False) <= len(PALETTE)), None)
     groups = None if name is None else data.loc[encoded.table["row"], name]
-    return Result(encoded.table, encoded.facts, latent_chart(places, groups))
+    return replace(encoded, chart=latent_chart(encoded.table[encoded.facts["embedding"]], groups))
 
 
 def real_vs_synthetic(scene: Scene) -> Result:
@@ -58,9 +57,11 @@ def _made_up(scene: Scene, count: int) -> Result:
     return replace(scene, data=None).run("simulate", n=count)
 
 
-def _sampled(scene: Scene) -> Scene:
-    rows = scene.rows
-    return replace(scene, data=rows.sample(min(len(rows), MOST_ENCODED_ROWS), random_state=0).sort_index())
+def _sampled(scene: Scene) -> tuple[Scene, list[str]]:
+    if len(rows := scene.rows) <= MOST_ENCODED_ROWS:
+        return scene, []
+    caution = f"{MOST_ENCODED_ROWS:,} of {len(rows):,} rows are shown, chosen at random."
+    return replace(scene, data=rows.sample(MOST_ENCODED_ROWS, random_state=0).sort_index()), [caution]
 
 
 def _modelled(scene: Scene) -> pd.DataFrame:

@@ -56,6 +56,8 @@ def of_verb(verb: str, title: str, suits: Callable[[Scene], bool] = has_data) ->
 
 def tables_of(model: "Model") -> dict[str, View]:
     tables = {verb: of_verb(verb, title) for verb, title in TABLES_OF_VERBS.items() if verb in model.verbs}
+    if "picture_shape" in model.summary:
+        tables.pop("predict", None)  # it fills empty cells, and a picture has none
     if isinstance(model.summary.get("parameters"), dict):
         tables = {"parameters": View("Estimates", _parameters, lambda _: True)} | tables
     return tables | model.charts

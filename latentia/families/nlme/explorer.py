@@ -26,13 +26,9 @@ def starting_point(model: Definition, training: pd.DataFrame | None) -> dict[str
 def _variables(model: Definition) -> list[str]:
     """Those that change with time, led by what the responses measure."""
     names = [*(variable.name for variable in model.variables), *model.states]
-    moving = [name for name in names if _reads(model, name) & {*model.states, *CLOCKS}] or names
+    moving = [name for name in names if model.reads([Name(name)]) & {*model.states, *CLOCKS}] or names
     measured = [name.name for line in model.responses for name in names_in(line.draw.expressions[0])]
     return list(dict.fromkeys([*(name for name in measured if name in moving), *moving]))
-
-
-def _reads(model: Definition, name: str) -> set[str]:
-    return model.reads([Name(name)])
 
 
 def _usual_dosing(design: Design) -> dict[str, Any]:

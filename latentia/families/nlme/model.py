@@ -1,5 +1,6 @@
 """The `nlme` family behind the common protocol."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from importlib.resources import files
@@ -8,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from latentia.errors import DataError, FitError, InputError
+from latentia.errors import CancelledError, DataError, FitError, InputError
 from latentia.families import options as asked
 from latentia.families.base import Artifact, Holdout, Model, Result
 from latentia.families.nlme import bootstrap, diagnostics, fitting, library, scenarios, screening, subjects
@@ -39,6 +40,7 @@ from latentia.tables.columns import find_column
 from latentia.tables.reading import read_table
 
 Data = pd.DataFrame | None
+MAX_CHECK_SECONDS = 20
 ENCODER = "encoder/"  # before the names of its arrays
 
 
@@ -78,10 +80,12 @@ class NlmeModel(Model):
         if holdout:
             start._split(design, holdout, seed=0)
         estimation = start._estimation(design, 0, Runtime())
-        if design.model.networks:
-            require_trainable(estimation, start.values)
-        else:
-            estimation.require_feasible(start.values)
+        # What takes longer to find out is left to the job, which holds up no request.
+        with suppress(CancelledError), estimation.runtime.cancelled_after(MAX_CHECK_SECONDS):
+            if design.model.networks:
+                require_trainable(estimation, start.values)
+            else:
+                estimation.require_feasible(start.values)
 
     @classmethod
     def fit(

@@ -50,20 +50,21 @@ def _predicted_vs_observed(scene: Scene) -> Result:
 
 
 def _latent_space(scene: Scene) -> Result:
-    encoded = scene.run("encode")
     targets = [own for target in scene.model.targets if (own := find_column(scene.rows, target.name))]
-    result = placed(encoded, encoded.table[encoded.facts["embedding"]], scene.rows, targets)
-    return with_cautions(result, _flattery(scene))
+    return with_cautions(placed(scene.run("encode"), scene.rows, targets), _flattery(scene))
 
 
 def _answers(scene: Scene, *, is_numeric: bool) -> tuple[Answers, dict[str, Any], list[str]]:
     """Each target with its known values and their predictions; the facts; and cautions."""
     labels = scene.model.labelled(scene.rows)
     predicted, answers = scene.run("predict"), []
+    # A target that is itself called `row` comes back as `row_input`.
+    table = predicted.table.drop(columns="row")
+    table = table.rename(columns={"row_input": "row"}) if "row" in labels else table
     for target in scene.model.targets:
         if target.is_numeric == is_numeric:
             ends = ["", "_lower", "_upper"] if is_numeric else [f"_prob_{label}" for label in target.column.labels]
-            values, own = target.column.values(labels), predicted.table[[target.name + end for end in ends]]
+            values, own = target.column.values(labels), table[[target.name + end for end in ends]]
             if (is_known := np.isfinite(values) & own.notna().all(axis=1).to_numpy()).any():
                 answers.append((target, values[is_known], own.set_axis(labels.index)[is_known]))
     if not answers:
@@ -74,7 +75,7 @@ def _answers(scene: Scene, *, is_numeric: bool) -> tuple[Answers, dict[str, Any]
 
 def _flattery(scene: Scene) -> list[str]:
     """Rows are compared by their cells, so that a part of the training file is known when it is uploaded again."""
-    remedy = "Give held-out rows as `dataset` to see how it does on new ones."
+    remedy = "Judge it on a dataset that it has not seen."
     if scene.training is None:
         return [f"The model was fitted elsewhere. If these are its training rows, the chart flatters it. {remedy}"]
     pairs = {name: own for name in scene.training if (own := find_column(scene.rows, str(name)))}
