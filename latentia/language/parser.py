@@ -34,7 +34,7 @@ def parse_statements(code: str) -> list[Statement]:
     _require_short(code)
     trees = [(_parse(text, line, "statement"), line) for line, text in _split(code)]
     # Vectors and networks may be declared below the lines that use them.
-    declarations = (_build(tree, line, Scope()) for tree, line in trees if tree.data in DECLARATIONS)
+    declarations = (_build(tree, line, Scope()) for tree, line in trees if _declares(tree))
     scope = Scope.of(statement for declared in declarations for statement in declared)
     return [statement for tree, line in trees for statement in _build(tree, line, scope)]
 
@@ -42,6 +42,12 @@ def parse_statements(code: str) -> list[Statement]:
 def parse_expression(text: str) -> Expression:
     _require_short(text)
     return _build(_parse(text, 1, "expression"), 1, Scope())
+
+
+def _declares(tree: Tree) -> bool:
+    """A cluster is no vector, and its probabilities may call networks."""
+    is_cluster = any(draw.children[0] == "Categorical" for draw in tree.find_data("draw"))
+    return tree.data in DECLARATIONS and not is_cluster
 
 
 def _require_short(text: str) -> None:

@@ -6,11 +6,13 @@ import pytest
 import torch
 from pydantic import TypeAdapter
 
+from latentia.errors import CancelledError
 from latentia.families import family
 from latentia.families.nlme.encoder.layout import Examples
 from latentia.families.nlme.encoder.network import SetNetwork, train_network
 from latentia.families.options import EncodeOptions, SimulateOptions
 from latentia.families.specs import Spec
+from latentia.inference.checkpoints import Checkpoints
 from latentia.networks.devices import seeded
 from latentia.networks.weights import load_weights
 from latentia.runtime import Runtime
@@ -70,6 +72,28 @@ def test_a_model_trained_on_the_gpu_serves_on_the_cpu(name):
     assert np.isfinite(encoded.table[encoded.facts["embedding"]]).all(axis=None)
     assert len(stored.run("simulate", data.head(20), SimulateOptions(seed=1), Runtime()).table) == 20
     assert torch.cuda.max_memory_allocated() == idle
+
+
+@pytest.mark.parametrize("name", ["mixed targets", "vae of a table", "gan of pictures"])
+@pytest.mark.parametrize("second_device", ["cuda", "cpu"])
+def test_a_fit_broken_off_on_the_gpu_goes_on_wherever_it_is_run_again(name, second_device):
+    spec, data, stored = TypeAdapter(Spec).validate_python(SPECS[name] | {"epochs": 5}), people(), {}
+
+    def arrays(device, last_epoch=None):
+        def note(progress):
+            if last_epoch and progress.get("epoch") == last_epoch:
+                raise CancelledError("Broken off.")
+
+        checkpoints = Checkpoints(stored.get, lambda snapshots: not stored.update(snapshots), seconds=0)
+        runtime = Runtime(device=device, on_progress=note, checkpoints=checkpoints)
+        return family(spec.family).fit(spec, data, 1, runtime).to_artifact().arrays
+
+    unbroken = arrays(second_device)
+    stored.clear()
+    with pytest.raises(CancelledError):
+        arrays("cuda", last_epoch=3)
+    assert stored
+    np.testing.assert_equal(arrays(second_device), unbroken)
 
 
 def test_an_encoder_trained_on_the_gpu_finds_the_modes_on_the_cpu():

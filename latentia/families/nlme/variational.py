@@ -106,7 +106,7 @@ class Training(nn.Module):
         super().__init__()
         self.design, self.space, self.posteriors, self.seed, self.runtime = design, space, posteriors, seed, runtime
         self._start, self._units = torch.tensor(start), torch.tensor(units)
-        self._prior, self._rng = prior_of(design.model), np.random.default_rng(seed)
+        self._prior, self._steps = prior_of(design.model), torch.zeros((), dtype=torch.int64)
         self.offset = nn.Parameter(torch.zeros_like(self._start))
 
     @property
@@ -120,13 +120,13 @@ class Training(nn.Module):
         subjects = self.design.subject_count
         stride = math.ceil(STEPS_BETWEEN_VALIDATIONS / math.ceil(subjects / schedule.batch_size))
         epochs: list[int] = []
-        held_out: list[float] = []
+        held_out = torch.zeros((), dtype=torch.float64)
 
         def validate_sparingly() -> float:
             """The last loss stands for the epochs between, which therefore never count as the best."""
             if validate and (epochs[-1] in (1, schedule.epochs) or not epochs[-1] % stride):
-                held_out.append(validate(self.space.at(self.coordinates)))
-            return held_out[-1]
+                held_out.fill_(validate(self.space.at(self.coordinates)))
+            return float(held_out)
 
         with np.errstate(all="ignore"):
             return train(
@@ -137,6 +137,7 @@ class Training(nn.Module):
                 self.runtime,
                 validate=validate_sparingly if validate else None,
                 before_epoch=epochs.append,
+                carried=[self._steps, held_out, *map(torch.from_numpy, vars(self.posteriors).values())],
             )
 
     def loss(self, batch: Tensor) -> Tensor:
@@ -146,7 +147,7 @@ class Training(nn.Module):
         coordinates = self()
         position = self.space.at(coordinates.detach().numpy())
         population, count = position.population, self.design.model.cluster_count
-        rule = coarse_rule(len(population.factor), self._rng)
+        rule = coarse_rule(len(population.factor), np.random.default_rng([self.seed, int(self._steps.add_(1))]))
         catching_up = CATCHING_UP if len(batch) < self.design.subject_count else 0
         climb = Climb(self.design, rule, STALE_GAIN, catching_up, self.runtime)
         shards = climb.shards(np.sort(batch.numpy()))

@@ -15,6 +15,7 @@ from latentia.inference.weights import Scale, Weights
 from latentia.language.model import parse_model
 from latentia.runtime import Runtime
 from latentia.solver.design import bind
+from tests.inference.test_checkpoints import attempt
 from tests.support import define, fit, result, run, table, trial
 
 VISITS = "TIME\n" + "\n".join(map(str, range(0, 61, 6)))
@@ -126,7 +127,7 @@ def test_a_joint_fit_does_not_flatten_a_covariate_effect(sparse):
 def test_the_gradient_of_a_map_fit_is_its_loss_s(method, prior):
     code = ELIMINATION.replace("1 -> 4 -> 1)", f"2 -> 3 -> 2) ~ {prior}").replace(
         "central' = -exp(eta) * loss(central)",
-        "a, b = loss(central, eta)\nlatent kind ~ Categorical(logits=[0, odds])\nodds = share(1)\n"
+        "a, b = loss(central, eta)\nlatent kind ~ Categorical(logits=[0, share(1)])\n"
         "network share(1 -> 1)\n"
         "central' = -exp(a) * central + b / 10 * kind",
     )
@@ -264,3 +265,14 @@ def test_settings_that_cannot_apply_are_refused(code, spec, message):
 def test_a_network_has_no_values_without_a_fit():
     with pytest.raises(InputError, match="no weights until it is fitted"):
         define(CURVE)
+
+
+def test_a_fit_that_is_broken_off_goes_on_to_the_same_digits():
+    data, spec = trial(GOMPERTZ, VISITS, 8), NlmeSpec(family="nlme", code=CURVE, epochs=20)
+    stored = {}
+
+    def fitted(runtime):
+        return NlmeModel.fit(spec, data, 1, runtime).summary
+
+    assert attempt(fitted, stored, epochs=100) == (None, 100)
+    assert attempt(fitted, stored) == (fitted(Runtime()), 60)
