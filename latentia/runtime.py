@@ -1,6 +1,8 @@
 """What a long computation may use, and how it reports and is stopped."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +26,15 @@ class Runtime:
 
     def cancel(self) -> None:
         self.cancel_flag[0] = 1
+
+    @contextmanager
+    def cancelled_after(self, seconds: float) -> Iterator[None]:
+        timer = threading.Timer(seconds, self.cancel)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def raise_if_cancelled(self) -> None:
         if self.cancel_flag[0]:

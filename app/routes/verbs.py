@@ -11,6 +11,7 @@ from app.access import OPEN_TO_READERS, guarded_router, refusal_to_store
 from app.routes.jobs import Job, Prefer, start_job
 from app.routes.models import ModelId
 from app.service import CurrentService, Service
+from latentia.errors import CancelledError, LimitError
 from latentia.runtime import Runtime
 from worker.kinds.verb import REQUESTS, VerbRequest, answer, prepare
 
@@ -64,7 +65,18 @@ async def answer_directly(
     )
 
     def compute() -> Response:
-        return formats.respond(answer(service.engine, id, verb, request, runtime), format)
+        seconds = service.settings.max_direct_seconds
+        try:
+            with runtime.cancelled_after(seconds):
+                result = answer(service.engine, id, verb, request, runtime)
+        except CancelledError:
+            if departure.done():
+                raise
+            raise LimitError(
+                f"The answer takes longer than the limit of {seconds:g} s. Add `save_as` to run it as a job, "
+                "or raise LATENTIA_MAX_DIRECT_SECONDS."
+            ) from None
+        return formats.respond(result, format)
 
     # The body has been read, so the next message can only say that the client has gone.
     departure = asyncio.ensure_future(http.receive())

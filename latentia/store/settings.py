@@ -33,6 +33,7 @@ class Settings(BaseSettings):
     lease_seconds: PositiveFloat = 30
     max_upload_bytes: PositiveInt = 256 * 2**20
     max_json_bytes: PositiveInt = 16 * 2**20
+    max_direct_seconds: PositiveFloat = 120
     max_queued_jobs: PositiveInt = 1000  # of one workspace
     max_requests_per_minute: PositiveInt = 60_000  # of one key, in one API process
     cors_origins: Annotated[list[Origin], NoDecode, BeforeValidator(split_at_commas)] = []

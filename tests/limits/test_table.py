@@ -9,6 +9,7 @@ from latentia.store.settings import Settings
 ROOT = Path(__file__).parents[2]
 UNITS = {"": 1, "million": 10**6, "billion": 10**9, "MB": 10**6, "MiB": 2**20, "GiB": 2**30}
 CONSTANTS = {
+    "Seconds to try": "latentia.families.nlme.model:MAX_CHECK_SECONDS",
     "Size when unzipped": "latentia.tables.limits:MAX_BYTES",
     "Processor seconds to unpack": "latentia.tables.limits:MAX_UNPACKING_SECONDS",
     "Size when stored": "latentia.store.datasets:MAX_STORED_BYTES",
