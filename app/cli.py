@@ -3,13 +3,14 @@
 import logging
 import os
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from app import logs, storage_commands
+from app import client_commands, logs, storage_commands
 from latentia.errors import LatentiaError
 
 cli = typer.Typer(
@@ -18,6 +19,7 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+cli.add_typer(client_commands.cli)
 cli.add_typer(storage_commands.cli)
 keys_cli = typer.Typer(help="Make, list and revoke the keys of workspaces.", no_args_is_help=True)
 cli.add_typer(keys_cli, name="keys")
@@ -131,6 +133,8 @@ def main() -> None:
         os.environ.setdefault(pool, "1")
     # Jobs share cores, and an OpenMP thread that spins while it waits keeps the one it waits for from running.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # Compiled models may use 6 MiB of stack, and a thread can have as little as 2 by default.
+    threading.stack_size(8 * 2**20)
     logs.configure()
     try:
         cli()

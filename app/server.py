@@ -15,8 +15,25 @@ from sqlalchemy import Engine
 from app import examples, problems
 from app.keyring import Keyring
 from app.replays import replay
-from app.routes import datasets, fit, health, jobs, joins, library, metrics, models, reports, transfer, verbs
+from app.routes import (
+    dashboard,
+    datasets,
+    fit,
+    gallery,
+    health,
+    jobs,
+    joins,
+    library,
+    metrics,
+    models,
+    reports,
+    signin,
+    transfer,
+    verbs,
+    views,
+)
 from app.service import Service
+from latentia import local_service
 from latentia.store.problems import SetupError
 from latentia.store.settings import Settings
 from worker.broker import create_celery, wake_worker
@@ -45,7 +62,8 @@ def create_app(service: Service) -> FastAPI:
     problems.install(app)
     if origins := service.settings.cors_origins:
         app.add_middleware(CORSMiddleware, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
-    for resource in (datasets, joins, fit, jobs, transfer, models, verbs, reports, library, health, metrics):
+    of_api = (datasets, joins, fit, jobs, transfer, models, verbs, reports, views, library, gallery)
+    for resource in (*of_api, signin, health, metrics, dashboard):
         app.include_router(resource.router)
     return app
 
@@ -82,6 +100,8 @@ def become_ready(service: Service, server: uvicorn.Server, url: str) -> None:
     service.warm.set()
     while health.why_not_ready(service):
         time.sleep(0.2)
+    local_service.announce(service.settings, url)
+    signin.offer_link(service, url)
     log.info("Ready at %s. Try it at %s/docs, with the key that `latentia key` prints.", url, url)
     warm_up_the_rest(service.engine)
 
