@@ -18,8 +18,6 @@ schema_words = set()
 @schemathesis.hook
 def before_load_schema(context, raw_schema):
     schema_words.update(re.findall(r'"([\w-]+)"', json.dumps(raw_schema)))
-    # The same characters, in a form from which Schemathesis can make text.
-    raw_schema.update(json.loads(json.dumps(raw_schema).replace(r"\\P{Cc}", r"[^\\x00-\\x1f\\x7f-\\x9f]")))
 
 
 @schemathesis.hook

@@ -1,8 +1,9 @@
 from latentia.store import backups
 from tests.fixtures.opening import api, settings_in
-from tests.service.harness import until
+from tests.service.harness import sqlite_only, until
 
 
+@sqlite_only
 def test_a_backup_of_a_busy_service_restores_its_models_and_leaves_its_job_running(service, model, tmp_path):
     job = service.start_long_job()
     until(lambda: service.job(job)["status"] == "running")

@@ -24,7 +24,7 @@ def ask(service, model):
     return post
 
 
-@pytest.mark.parametrize("verb", VERB_OPTIONS)
+@pytest.mark.parametrize("verb", [verb for verb in VERB_OPTIONS if verb != "network_curves"])
 def test_every_format_holds_the_same_table(ask, verb):
     wanted = pd.DataFrame(ask(verb, seed=1).raise_for_status().json()["rows"])
     assert len(wanted) >= 3

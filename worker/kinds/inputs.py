@@ -18,7 +18,7 @@ from latentia.store.models import StoredModel
 from latentia.tables.reading import table_from_records
 from latentia.tables.table import Table
 
-Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^\P{Cc}*$")]
+Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
 
 
 class DataRequest(Strict):
