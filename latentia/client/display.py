@@ -66,11 +66,11 @@ class Card:
 class Shown:
     """Prints as its card."""
 
-    def _card(self) -> Card:
+    def card(self) -> Card:
         raise NotImplementedError
 
     def __str__(self) -> str:
-        return self._card().text()
+        return self.card().text()
 
     def _repr_html_(self) -> str:
-        return self._card().html()
+        return self.card().html()

@@ -9,6 +9,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
+import httpx
+
 from latentia.client.connection import Connection, new_token, route
 from latentia.client.display import Card, Shown, listed
 from latentia.client.errors import ServiceError, warn
@@ -63,7 +65,7 @@ class Resource(Shown):
         return route(self.collection, self.id, *parts)
 
     def __repr__(self) -> str:
-        return f"<{self._card().text().splitlines()[0]}>"
+        return f"<{self.card().text().splitlines()[0]}>"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -102,10 +104,10 @@ class Dataset(Resource):
     def charts(self) -> list[str]:
         return [item["name"] for item in self._connection.get(self._route("charts")).json()["items"]]
 
-    def chart(self, name: str) -> Chart:
-        return chart_of(self._connection, self._connection.get(self._route("charts", f"{name}.json")))
+    def chart(self, name: str, *, where: str | None = None) -> Chart:
+        return chart_of(self._connection, self._connection.get(self._route("charts", f"{name}.json"), where=where))
 
-    def _card(self) -> Card:
+    def card(self) -> Card:
         title = f"Dataset {self.id}{f' ({self.name})' if self.name else ''}: {self.row_count:,} rows"
         return Card(title, [f"Columns: {', '.join(self.columns)}", *self.notes])
 
@@ -199,7 +201,7 @@ class Job(Resource):
             raise InputError(f"The {self.kind} job {self.id} makes no {what}. Its `record` shows what it made.")
         return made
 
-    def _card(self) -> Card:
+    def card(self) -> Card:
         made = listed({name: self.record[name] for name in ("model", "dataset")})
         state = made if self.has_ended else listed(self.progress)
         error = self.record["error"] or {}
@@ -296,20 +298,22 @@ class Model(Resource):
         """Write the estimates, warnings and charts as one HTML file."""
         Path(path).write_bytes(self._connection.get(self._route("report.html")).content)
 
-    def _ask(self, verb: str, data: Data | None, options: dict[str, Any], accept: str) -> Any:
+    def _ask(self, verb: str, data: Data | None, options: dict[str, Any], accept: str) -> httpx.Response:
         if is_job(verb, options):
             raise InputError("This request is a job, and gives no table. Use the model's `save_as` or `start`.")
         with naming(self._connection, data) as named:
             return self._connection.post(self._route(verb), dict(**named, **options), accept=accept)
 
-    def _card(self) -> Card:
+    def card(self) -> Card:
         state = {True: ": converged", False: ": DID NOT CONVERGE", None: ""}[self.converged]
         title, warnings = f"Model {self.id} ({self.family}){state}", self.summary.get("warnings", [])
         if self.family != "nlme":
             facts = {name: value for name, value in self.summary.items() if name != "converged"}
             return Card(title, [listed({name: value}) for name, value in facts.items()], [], warnings)
         rows = [estimate_row(name, entry) for name, entry in self.summary["parameters"].items()]
-        return Card(title, [listed({name: self.summary.get(name) for name in HEADLINE})], rows, warnings)
+        facts = {name: self.summary.get(name) for name in HEADLINE}
+        rounded = {name: f"{value:.2f}" if isinstance(value, float) else value for name, value in facts.items()}
+        return Card(title, [listed(rounded)], rows, warnings)
 
 
 def is_job(verb: str, body: Mapping[str, Any]) -> bool:

@@ -77,7 +77,7 @@ class Report(Shown, dict[str, Any]):
         """A bootstrap's intervals."""
         return parameter_frame(self["parameters"])
 
-    def _card(self) -> Card:
+    def card(self) -> Card:
         rows = [{"parameter": name} | entry for name, entry in self.get("parameters", {}).items()]
         rest = {name: value for name, value in self.items() if name != "parameters"}
         return Card("Report", list(outline(rest)), rows, self.get("warnings", []))
