@@ -32,9 +32,12 @@ class SmallBodyRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        return lambda request: handle(
-            StrictJsonRequest(request.scope, bounded_receive(request, MAX_BODY_BYTES, "Send the token alone."))
-        )
+
+        async def bounded(request: Request) -> Response:
+            receive = bounded_receive(request, MAX_BODY_BYTES, "Send the token alone.")
+            return await handle(StrictJsonRequest(request.scope, receive))
+
+        return bounded
 
 
 router = APIRouter(tags=["access"], route_class=SmallBodyRoute, responses=DOCUMENTED_PROBLEMS)

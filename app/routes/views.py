@@ -65,7 +65,7 @@ class Draft(Strict):
 
 
 class Outline(BaseModel):
-    parameters: list[str] = Field([], description="The names that `start` and `values` take.")
+    parameters: list[str] = Field(default=[], description="The names that `start` and `values` take.")
     covariates: list[str] = []
     states: list[str] = []
     variables: list[str] = []

@@ -66,8 +66,15 @@ def render(spec: Spec, format: Literal["svg", "png"]) -> bytes:
     import vl_convert  # holds a JavaScript engine, which most requests never need
 
     if format == "svg":
-        return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).encode()
+        return _renumbered(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])).encode()
     return vl_convert.vegalite_to_png(spec, scale=2, allowed_base_urls=[])
+
+
+def _renumbered(svg: str) -> str:
+    """Vega counts its clip paths from the start of the process, so one chart would never give the same file twice."""
+    numbers: dict[str, int] = {}
+    ids = r'(<clipPath id="clip|clip-path="url\(#clip)(\d+)'
+    return re.sub(ids, lambda id: f"{id[1]}{numbers.setdefault(id[2], len(numbers))}", svg)
 
 
 def printable(text: str) -> str:

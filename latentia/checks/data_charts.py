@@ -182,7 +182,7 @@ def _edges(values: Any) -> Any:
 def _histogram(name: str, shares: pd.DataFrame, sources: list[str]) -> Spec:
     rows = shares.rename(columns={"source": "group", "level": "x", "from": "x", "share": "y"})
     y = {"field": "y", "type": "quantitative", "title": None, "stack": None, "axis": {"format": "%", "tickCount": 4}}
-    encoding = {"y": y, "color": colours(sources) | ({"legend": None} if len(sources) == 1 else {})}
+    encoding: Spec = {"y": y, "color": colours(sources) | ({"legend": None} if len(sources) == 1 else {})}
     if "to" in rows:
         encoding |= {"x": axis("x", name), "x2": {"field": "to"}, "y2": {"datum": 0}}
         if (rows["to"] % 1 == 0.5).all():

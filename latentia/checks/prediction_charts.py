@@ -87,7 +87,7 @@ def _unit_squares(description: str, points: pd.DataFrame, x_title: str, y_title:
         rows = rows.drop(columns="target").assign(group=rows["group"].map(printable), step=range(len(rows)))
         colour = colours(rows["group"])
         colour["legend"]["columns"] = 2
-        own = {
+        own: Spec = {
             "line": {"order": {"field": "step"}},
             "rule": {"y": place["y"] | {"field": "lower"}, "y2": {"field": "upper"}},
         }

@@ -17,7 +17,7 @@ MOST_ENCODED_ROWS = 1000  # a GAN searches for each row's latents
 
 def latent_space(scene: Scene) -> Result:
     scene, cautions = _sampled(scene)
-    return with_cautions(placed(scene.run("encode"), scene.rows, list(scene.rows)), cautions)
+    return with_cautions(placed(scene.run("encode"), scene.rows, list(scene.rows.columns)), cautions)
 
 
 def clusters(scene: Scene) -> Result:

@@ -64,6 +64,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(service, dataset):
     model = service.fit(dataset=dataset, model=SPEC | {"code": f"{SPEC['code']}# {MARKUP}"}, where="ID <= 4")
     reply, summary = service.get(f"/v1/models/{model}/report.html"), service.model(model)["summary"]
     page = Page(reply.text)
+    assert reply.text == service.get(reply.url).text
     assert MARKUP in page.text
     assert "script" not in page.tags
     assert reply.headers["content-security-policy"].startswith("sandbox; default-src 'none'")
