@@ -6,7 +6,8 @@ are fitted to 60 subjects. Each then forecasts 30 others from their first day, a
 
 import numpy as np
 import pandas as pd
-from connection import job, post, show, table, upload
+
+import latentia
 
 SHARED = """
 param tvbase = 10 positive
@@ -34,6 +35,8 @@ RIVALS = {
     """,
 }
 
+client = latentia.Client()
+
 # 1. A trial with two doses a day apart, simulated from the true model.
 rng = np.random.default_rng(1)
 rows = []
@@ -43,16 +46,14 @@ for subject in range(1, 91):
     person = {"ID": subject, "PART": "train" if subject <= 60 else "test"}
     rows += [person | row for row in sorted(doses + samples, key=lambda row: row["TIME"])]
 trial = pd.DataFrame(rows, index=range(1, len(rows) + 1))
-true_model = post("/models", model={"family": "nlme", "code": SHARED + TRUTH}).json()["id"]
-design = upload(trial.to_csv(index=False).encode())
-drawn = table(f"/models/{true_model}/simulate", dataset=design, outputs=["marker"], seed=1).set_index("row")
-data = upload(trial.join(drawn["DV"]).to_csv(index=False).encode())
+drawn = client.define(SHARED + TRUTH).simulate(trial, outputs=["marker"], seed=1).set_index("row")
+data = client.upload(trial.join(drawn["DV"]))
 
 # 2. Fit each rival, and compare its forecasts with the true curves, which no fit has seen.
 errors = {}
 for name, code in RIVALS.items():
-    model = job("/fit", dataset=data, where='PART == "train"', model={"family": "nlme", "code": SHARED + code})["model"]
-    forecast = table(f"/models/{model}/predict", dataset=data, where='PART == "test"', given="TIME < 24")
+    model = client.fit(data, SHARED + code, where='PART == "train"', seed=1)
+    forecast = model.predict(data, where='PART == "test"', given="TIME < 24")
     second_day = forecast[forecast["TIME"] > 24].set_index("row")
     errors[name] = np.sqrt(((second_day["IPRED"] - drawn["marker"][second_day.index]) ** 2).mean())
-show("Forecasts of held-out subjects", pd.DataFrame({"model": list(errors), "rmse": list(errors.values())}))
+print("RMSE of the forecasts of held-out subjects", pd.Series(errors).round(3).to_string(), sep="\n")

@@ -9,8 +9,9 @@ import zipfile
 
 import numpy as np
 import pandas as pd
-from connection import job, post, show, table, upload
 from PIL import Image
+
+import latentia
 
 SHARED = """
 param typical = 10 positive
@@ -32,6 +33,7 @@ RIVALS = {
     """,
 }
 rng = np.random.default_rng(1)
+client = latentia.Client()
 
 
 def picture(radius: float) -> bytes:
@@ -43,10 +45,6 @@ def picture(radius: float) -> bytes:
     return file.getvalue()
 
 
-def join(left: str, right: str, **options: object) -> str:
-    return post("/datasets/join", left=left, right=right, on="ID", at="TIME", **options).json()["id"]
-
-
 # 1. Weekly blood samples. A scan at screening and two more, on days of their own.
 people = pd.DataFrame({"ID": range(1, 91), "PART": ["train"] * 60 + ["test"] * 30})
 visits = people.merge(pd.DataFrame({"TIME": range(0, 85, 7)}), how="cross")
@@ -55,29 +53,27 @@ scans["TIME"] += rng.uniform(-5, 5, len(scans)).round(1)
 scans["RADIUS"] = (rng.uniform(3, 5, len(people)).repeat(3) * rng.lognormal(0, 0.2, len(scans))).clip(1.5, 7)
 scans["file"] = [f"{number}.png" for number in scans.index]
 
-true_model = post("/models", model={"family": "nlme", "code": SHARED + TRUTH}).json()["id"]
-design = join(*(upload(part.to_csv(index=False).encode()) for part in (visits, scans[["ID", "TIME", "RADIUS"]])))
-visits["DV"] = table(f"/models/{true_model}/simulate", dataset=design, seed=1)["DV"]
-samples = upload(visits.to_csv(index=False).encode())
+design = client.upload(visits).join(client.upload(scans[["ID", "TIME", "RADIUS"]]), on="ID", at="TIME")
+visits["DV"] = client.define(SHARED + TRUTH).simulate(design, seed=1)["DV"]
 
 archive = io.BytesIO()
 with zipfile.ZipFile(archive, "w") as folder:
     folder.writestr("manifest.csv", scans.drop(columns="RADIUS").to_csv(index=False))
     for name, radius in zip(scans["file"], scans["RADIUS"], strict=True):
         folder.writestr(name, picture(radius))
-pictures = upload(archive.getvalue())
+pictures = client.upload(archive.getvalue())
 
 # 2. Embed every scan, with an encoder that has seen the training subjects alone, and join each at its own time.
 spec = {"family": "vae", "columns": ["file"], "latent_dim": 3, "epochs": 30}
-encoder = job("/fit", dataset=pictures, where='PART == "train"', model=spec)["model"]
-embedding = job(f"/models/{encoder}/encode", dataset=pictures, keep=["ID", "TIME"], save_as="scans")["dataset"]
-data = join(samples, embedding, rename={"z": "scan"})
+encoder = client.fit(pictures, spec, where='PART == "train"', seed=1)
+embedding = encoder.save_as("scans", "encode", pictures, keep=["ID", "TIME"], seed=1)
+data = client.upload(visits).join(embedding, on="ID", at="TIME", rename={"z": "scan"})
 
 # 3. Forecast the held-out subjects from their first sample, and the scans taken up to each visit.
 errors = {}
 for name, code in RIVALS.items():
-    model = job("/fit", dataset=data, where='PART == "train"', model={"family": "nlme", "code": SHARED + code})["model"]
-    forecast = table(f"/models/{model}/predict", dataset=data, where='PART == "test"', given="TIME == 0")
+    model = client.fit(data, SHARED + code, where='PART == "train"', seed=1)
+    forecast = model.predict(data, where='PART == "test"', given="TIME == 0")
     later = forecast[forecast["TIME"] > 0]
     errors[name] = np.sqrt((np.log(later["IPRED"] / later["DV"]) ** 2).mean())
-show("Forecasts of held-out subjects", pd.DataFrame({"model": list(errors), "log_rmse": list(errors.values())}))
+print("Log RMSE of the forecasts of held-out subjects", pd.Series(errors).round(3).to_string(), sep="\n")

@@ -3,64 +3,59 @@
 The target is for illustration, and the data are single doses in 32 volunteers. This is not clinical advice.
 """
 
-from importlib.resources import files
 from pathlib import Path
 
 import pandas as pd
-from connection import api, job, post, show, table
 
-EXAMPLES = files("latentia") / "examples"
+import latentia
 
-upload = api.post("/datasets", content=(EXAMPLES / "warfarin.csv").read_bytes()).raise_for_status().json()
-data = upload["id"]
-print(*upload["notes"], sep="\n")
+EXAMPLES = Path(latentia.__file__).parent / "examples"
+pd.set_option("display.float_format", "{:.3g}".format)
+
+client = latentia.Client()
+data = client.upload(EXAMPLES / "warfarin.csv")
 
 # 1. How is it absorbed? Library models find their own start values.
 rivals = ["oral-1cmt", "transit-1cmt"]
-kinetics = [
-    job("/fit", dataset=data, where='DVID == "cp"', model={"family": "nlme", "library": name})["model"]
-    for name in rivals
-]
-show("Absorption", table("/models/compare", models=kinetics).assign(model=rivals)[["model", "ofv", "delta_aic"]])
+kinetics = [client.fit(data, {"family": "nlme", "library": name}, where='DVID == "cp"', seed=1) for name in rivals]
+print("Absorption", client.compare(kinetics).set_axis(rivals)[["ofv", "delta_aic"]], sep="\n")
 
 # 2. Concentration and effect together. Does age change clearance?
 code = (EXAMPLES / "warfarin.model").read_text()
-model = job("/fit", dataset=data, model={"family": "nlme", "code": code})["model"]
+model = client.fit(data, code, seed=1)
 with_age = code.replace("* exp(eta_cl)", "* exp(eta_cl) * (AGE / 30)^age_cl") + "covariate AGE\nparam age_cl = 0"
-rival = job("/fit", dataset=data, model={"family": "nlme", "code": with_age}, start_from=model)["model"]
-age_test = table("/models/compare", models=[model, rival]).iloc[1]
-print(f"\nAge on clearance: p = {age_test['p_value']:.2g}")
-if age_test["p_value"] < 0.01:
+rival = client.fit(data, with_age, start_from=model, seed=1)
+p_value = client.compare([model, rival])["p_value"][1]
+print(f"\nAge on clearance: p = {p_value:.2g}")
+if p_value < 0.01:
     model = rival
 
 # 3. Check the model, and its standard errors.
 for check in ("gof", "vpc", "npde"):
-    Path(f"warfarin-{check}.png").write_bytes(post(f"/models/{model}/{check}", "image/png", seed=1).content)
-report = job(f"/models/{model}/bootstrap", samples=40)["report"]
-show("Bootstrap", pd.DataFrame(report["parameters"]).T.rename_axis("parameter").reset_index().head(6))
+    model.chart(check, seed=1).save(f"warfarin-{check}.png")
+print("\nBootstrap", model.bootstrap(samples=40, seed=1).parameters.head(6), sep="\n")
 
 # 4. New people, from a generative model of the volunteers, on each daily dose at steady state.
-spec = {"family": "gmm", "columns": ["WT", "AGE"]}
-people = job("/fit", dataset=data, where="EVID == 1", model=spec)["model"]
+people = client.fit(data, {"family": "gmm", "columns": ["WT", "AGE"]}, where="EVID == 1", seed=1)
 regimens = {f"{mg} mg": {"amount": mg, "interval": 24, "steady_state": True} for mg in (2, 4, 6, 8, 10, 14)}
 metrics = {"variable": "effect", "window": [0, 24], "target": "trough > 25 and peak < 45"}
-trial = {"n": 100, "replicates": 10, "covariates": {"model": people}, "uncertainty": True, "seed": 1}
-attained = table(f"/models/{model}/simulate", regimens=regimens, metrics=metrics, **trial)
-show("Target attainment", attained[["regimen", "trough_median", "attainment", "attainment_p05", "attainment_p95"]])
-best = attained.loc[attained["attainment"].idxmax()]
-print(f"\nRecommended start: {best['regimen']} daily, on target in {best['attainment']:.0%} of people.")
+attained = model.simulate(
+    n=100, replicates=10, covariates={"model": people}, regimens=regimens, metrics=metrics, uncertainty=True, seed=1
+).set_index("regimen")
+print("\nTarget attainment", attained[["trough_median", "attainment", "attainment_p05", "attainment_p95"]], sep="\n")
+best = attained["attainment"].idxmax()
+print(f"\nRecommended start: {best} daily, on target in {attained['attainment'][best]:.0%} of people.")
 
 # 5. No one dose suits everybody, so forecast each patient from a few samples.
-patient = [
-    {"TIME": 0, "AMT": regimens[best["regimen"]]["amount"], "II": 24, "ADDL": 20},
-    {"TIME": 72, "DV": 1.9, "DVID": "cp"},
-    {"TIME": 72, "DV": 50, "DVID": "pca"},
-    {"TIME": 480, "DVID": "pca"},
-]
-rows = [{"ID": "patient", "WT": 80, "AGE": 45} | row for row in patient]
-forecast = table(f"/models/{model}/predict", rows=rows, interval=0.9, seed=1).iloc[-1]
+patient = pd.DataFrame(
+    [
+        {"TIME": 0, "AMT": regimens[best]["amount"], "II": 24, "ADDL": 20},
+        {"TIME": 72, "DV": 1.9, "DVID": "cp"},
+        {"TIME": 72, "DV": 50, "DVID": "pca"},
+        {"TIME": 480, "DVID": "pca"},
+    ]
+).assign(ID="patient", WT=80, AGE=45)
+last = model.predict(patient, interval=0.9, seed=1).iloc[-1]
 print(
-    "On day 20 this patient's activity will be {IPRED:.0f}% ({IPRED_lower:.0f} to {IPRED_upper:.0f}).".format(
-        **forecast
-    )
+    f"On day 20 this patient's activity will be {last.IPRED:.0f}% ({last.IPRED_lower:.0f} to {last.IPRED_upper:.0f})."
 )

@@ -5,11 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import httpx
-
+from latentia import local_service
 from tests.service.harness import environment, free_port, listening, process, until
 
 ROOT = Path(__file__).parents[2]
+ID = r"\b[0-9a-f]{16}\b"
 
 
 def test_the_first_screen_ends_in_a_fitted_model_and_its_picture(tmp_path):
@@ -24,11 +24,10 @@ def test_the_first_screen_ends_in_a_fitted_model_and_its_picture(tmp_path):
     (tmp_path / ".venv" / ".installed").touch()
 
     port = free_port()
-    url = f"http://127.0.0.1:{port}"
-    options = {"cwd": tmp_path, "env": environment(url=url) | {"ARGS": f"--port {port}", "MAKEFLAGS": ""}}
+    options = {"cwd": tmp_path, "env": environment() | {"ARGS": f"--port {port}", "MAKEFLAGS": ""}}
     with process(["sh", "-c", f"exec {start}"], **options):
-        until(lambda: listening(port) and httpx.get(f"{url}/health/ready").is_success)
+        until(local_service.running)
         printed = subprocess.run(["sh", "-ec", first_fit], capture_output=True, text=True, **options)
-    until(lambda: not listening(port))
-    assert printed.stdout == shown, printed.stderr
+    until(lambda: not listening(port) and not local_service.running())
+    assert re.sub(ID, "", printed.stdout) == re.sub(ID, "", shown), printed.stderr
     assert (tmp_path / "vpc.png").read_bytes().startswith(b"\x89PNG")
