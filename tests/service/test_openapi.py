@@ -41,7 +41,7 @@ def test_a_stored_spec_that_this_version_rejects_is_a_conflict_and_can_be_read_a
         for (resource, _), with_id in variants(example):
             if resource == "models":
                 reply = with_id(stale["id"]).send(service)
-                if example.method == "post":
+                if example.method == "post" or re.search("/(charts|tables|report|explorer)", example.path):
                     assert "retired" in problem(reply, 409)["detail"]
                 else:
                     assert reply.is_success, (example.path, reply.text)

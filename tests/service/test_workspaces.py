@@ -100,7 +100,7 @@ def test_a_read_only_key_looks_and_runs_the_direct_verbs_and_nothing_else(servic
         if not example.path.startswith("/v1"):
             continue
         reply, name = example.send(reader), example.path.rpartition("/")[2]
-        if example.method == "get" or name in (*VERB_OPTIONS, "compare"):
+        if example.method == "get" or name in (*VERB_OPTIONS, "compare", "check"):
             assert reply.status_code == 200, (example.path, reply.text)
             ran.add(name)
         else:

@@ -24,8 +24,10 @@ class Example:
 
 
 def examples_of(service):
-    """At least one for every route."""
+    """At least one for every route but `/signin`, whose token is a secret that no page can hold."""
     for path, operations in service.get("/openapi.json").json()["paths"].items():
+        if path == "/signin":
+            continue
         for method, operation in operations.items():
             filled, bodies = {"path": {}, "header": {}}, [None]
             for parameter in operation.get("parameters", []):
@@ -59,6 +61,6 @@ def variants(example):
     if "{id}" in example.path:
         resource = example.path.split("/")[2]
         old = None if resource == "jobs" else example.parameters.get("id", examples.ID)
-        yield (resource, old), lambda id: replace(example, parameters={"id": id})
+        yield (resource, old), lambda id: replace(example, parameters=example.parameters | {"id": id})
     for resource, old, put in places_of_ids(example.body):
         yield (resource, old), lambda id, put=put: replace(example, body=put(id))
