@@ -1,4 +1,6 @@
-"""Browse the models of a running service: LATENTIA_API_KEY=... streamlit run examples/streamlit_app.py
+"""Browse the models of a running service.
+
+    LATENTIA_API_KEY=... streamlit run examples/streamlit_app.py --server.address 127.0.0.1
 
 It only reads, so give it a read-only key. Whoever can open the page sees that key's workspace.
 """
@@ -34,6 +36,11 @@ def choose(label: str, path: str) -> str | None:
 
 
 st.title("Latentia")
+# Streamlit listens on every interface by default, and asks its visitors for no key.
+if not st.get_option("server.address"):
+    st.error("Say who may see the data: start Streamlit with `--server.address 127.0.0.1` for this machine alone.")
+    st.stop()
+
 models = {model["id"]: model for model in get("models").json()["items"]}
 if not models:
     st.info("This workspace has no models yet. Fit one, and reload.")

@@ -11,9 +11,12 @@ from tests.service.extras import ROOT, extra, output_of
 EXAMPLES = ROOT / "examples"
 VISIT_STREAMLIT = """
 import sys
+from streamlit import config
 from streamlit.testing.v1 import AppTest
 
 page = AppTest.from_file(sys.argv[1], default_timeout=240)
+assert "--server.address" in page.run().error[0].value and not page.selectbox
+config.set_option("server.address", "127.0.0.1")
 for chart in (None, "gof"):
     (page.selectbox("Chart").set_value(chart) if chart else page).run()
     assert not page.exception and not page.error, (page.exception, [text.value for text in page.text])
