@@ -16,6 +16,9 @@ from latentia.tables.writing import MEDIA_TYPES, write_table
 
 VEGA_LITE = "application/vnd.vegalite+json"
 ALL_TYPES = {**MEDIA_TYPES, "vega-lite": VEGA_LITE, "svg": "image/svg+xml", "png": "image/png"}
+ROWS = {"type": "object", "properties": {"rows": {"type": "array", "items": {"type": "object"}}}, "required": ["rows"]}
+TEXT, BINARY = {"type": "string"}, {"type": "string", "format": "binary"}
+SCHEMAS = {"json": ROWS, "vega-lite": {"type": "object"}, "csv": TEXT, "svg": TEXT}
 MAX_TEXT_ROWS = 1_000_000
 MAX_BINARY_ROWS = 20_000_000
 # Bytes for each list. Proxies commonly refuse a reply whose headers pass 4 kB in all.
@@ -26,7 +29,8 @@ Accept = Annotated[str, Header(include_in_schema=False)]
 
 
 def documented(formats: Collection[str]) -> dict[str, Any]:
-    return {"description": "In the format that `Accept` names", "content": {ALL_TYPES[name]: {} for name in formats}}
+    content = {ALL_TYPES[name]: {"schema": SCHEMAS.get(name, BINARY)} for name in formats}
+    return {"description": "In the format that `Accept` names", "content": content}
 
 
 def negotiate(accept: str, formats: Collection[str]) -> str:

@@ -37,8 +37,12 @@ class Problem(BaseModel):
     column: str | None = None
 
 
+# By reference, so that a generated client has one class for all errors. A job's `error` puts it in the components.
 DOCUMENTED_PROBLEMS: dict[int | str, dict[str, Any]] = {
-    "default": {"description": "A problem", "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
+    "default": {
+        "description": "A problem",
+        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
+    }
 }
 
 

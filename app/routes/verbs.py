@@ -18,6 +18,7 @@ from worker.kinds.verb import REQUESTS, VerbRequest, answer, prepare
 router = guarded_router("verbs")
 
 EXAMPLE = examples.example({"dataset": examples.ID, "seed": 1})
+SUMMARIES = {"vpc": "Visual Predictive Check", "gof": "Goodness Of Fit", "npde": "Prediction Distribution Errors"}
 TOO_LARGE_REMEDY = (
     "Add `save_as` to run it as a job and keep the table as a dataset. "
     f"A direct answer holds {formats.MAX_TEXT_ROWS:,} rows as JSON or CSV, "
@@ -49,6 +50,7 @@ def add_route(verb: str, request_type: type[VerbRequest]) -> None:
     router.post(
         f"/models/{{id}}/{verb}",
         name=verb,
+        summary=SUMMARIES.get(verb),
         openapi_extra=OPEN_TO_READERS,
         description="With neither `dataset` nor `rows`, a fitted model uses the rows that it was fitted to.",
         responses={200: formats.documented(formats.ALL_TYPES), 202: {"model": Job, "description": "With `save_as`"}},

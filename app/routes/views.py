@@ -38,8 +38,6 @@ INERT = {
     "Content-Security-Policy": "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'",
     "X-Content-Type-Options": "nosniff",
 }
-ROWS = {"type": "object", "properties": {"rows": {"type": "array", "items": {"type": "object"}}}, "required": ["rows"]}
-SCHEMAS = {"json": ROWS, "vega-lite": {"type": "object"}, "png": {"type": "string", "format": "binary"}}
 
 
 class Filter(Strict):
@@ -124,8 +122,7 @@ def inert(result: Result, facts: dict[str, Any], format: str) -> Response:
 
 
 def documented(name: str, format: str) -> dict[str, Any]:
-    content = {formats.ALL_TYPES[format]: {"schema": SCHEMAS.get(format, {"type": "string"})}}
-    responses = {200: {"description": "Warnings are in the header `Latentia-Warnings`", "content": content}}
+    responses = {200: formats.documented([format]) | {"description": "Warnings are in the header `Latentia-Warnings`"}}
     return {"name": name, "response_class": Response, "responses": responses}
 
 
