@@ -30,15 +30,16 @@ TEMPLATES.filters["shown"] = shown
 
 def report_page(record: Record, scene: Scene, asked: dict[str, Any]) -> str:
     summary, spec = record["summary"], scene.model.spec.model_dump(mode="json", exclude_defaults=True)
+    parameters = summary["parameters"] if isinstance(summary.get("parameters"), dict) else {}
     provenance = {"dataset": record["dataset"]} | record["provenance"]
     return TEMPLATES.get_template("report.html").render(
         model=record,
         made=datetime.fromtimestamp(record["created_at"], UTC).strftime("%Y-%m-%d %H:%M UTC"),
         warnings=summary.get("warnings", []),
-        figures=scalars(summary),
-        parameters=summary["parameters"] if isinstance(summary.get("parameters"), dict) else {},
+        figures=scalars(summary | {"parameters": None} if parameters else summary),
+        parameters=parameters,
         code=spec.pop("code", None),
-        spec=json.dumps(spec, indent=2, ensure_ascii=False),
+        spec=json.dumps(spec, indent=2, ensure_ascii=False) if len(spec) > 1 else None,
         charts=[figure(view, scene) for view in scene.model.charts.values() if view.suits(scene)],
         charted=scalars(asked),
         provenance=scalars(provenance),
@@ -46,13 +47,13 @@ def report_page(record: Record, scene: Scene, asked: dict[str, Any]) -> str:
 
 
 def scalars(facts: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """The plain values, and those one level down, such as each latent's shrinkage."""
+    """The plain values at any depth, such as each latent's shrinkage."""
     found = {}
     for name, value in facts.items():
         label = f"{prefix}: {name}" if prefix else name.replace("_", " ")
         if isinstance(value, str | int | float):
             found[label] = value
-        elif isinstance(value, dict) and not prefix:
+        elif isinstance(value, dict):
             found |= scalars(value, label)
     return found
 

@@ -100,7 +100,9 @@ def distributions(sources: dict[str, pd.DataFrame]) -> Drawn:
         panels += closest_pairs(sources)
     table = pd.concat(tables, ignore_index=True).reindex(columns=["column", "source", "level", "from", "to", "share"])
     cut = [f"Only the first {MOST_PANELS} of {len(names):,} columns are shown."] * (len(names) > MOST_PANELS)
-    return table, page("Distributions", panels, columns=2 if len(panels) == 4 else 3), cut
+    chart = page("Distributions", panels, columns=2 if len(panels) == 4 else 3)
+    chart["resolve"]["scale"]["xOffset"] = "independent"
+    return table, chart, cut
 
 
 def closest_pairs(sources: dict[str, pd.DataFrame]) -> list[Spec]:
@@ -187,6 +189,8 @@ def _histogram(name: str, shares: pd.DataFrame, sources: list[str]) -> Spec:
         encoding |= {"x": axis("x", name), "x2": {"field": "to"}, "y2": {"datum": 0}}
         if (rows["to"] % 1 == 0.5).all():
             encoding["x"]["axis"]["tickMinStep"] = 1
+        if rows["x"].abs().between(1000, 9999).all():
+            encoding["x"]["axis"] |= {"format": "~f", "labelOverlap": "greedy", "labelSeparation": 4}  # as for years
         mark = {"type": "rect", "opacity": 0.9 if len(sources) == 1 else 0.55}
     else:
         slant = {"labelAngle": 0 if rows["x"].drop_duplicates().str.len().sum() < 24 else -40, "labelLimit": 80}

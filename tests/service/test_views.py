@@ -71,7 +71,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(service, dataset):
     assert [b64decode(source.removeprefix("data:image/svg+xml;base64,"))[:4] for source in page.sources] == [
         b"<svg"
     ] * 5
-    for shown in (f"{summary['parameters']['tvv']['estimate']:.4g}", "ID <= 4", *summary["warnings"]):
+    for shown in (f"{summary['parameters']['tvv']['estimate']:.4g}", "ID <= 4", "shrinkage", *summary["warnings"]):
         assert shown in page.text
 
 
