@@ -28,4 +28,5 @@ export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${
 export const moment = (iso) => new Date(iso).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 export const words = (name) => NAMES[name] ?? name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 export const datasetName = (dataset) => dataset.name ?? dataset.id;
-export const modelName = (model) => `${model.spec.library ?? FAMILIES[model.family]} · ${model.id.slice(-6)}`;
+export const datasetChoice = (dataset) => [dataset.id, `${datasetName(dataset)} (${counted(dataset.row_count, "row")}, ${moment(dataset.created_at)})`];
+export const modelName = (model) => `${FAMILIES[model.family]} · ${model.id.slice(-6)}`;

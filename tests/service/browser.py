@@ -9,7 +9,7 @@ from tests.service.harness import free_port, listening, process, program, until
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 # WebDriver's codes for keys
-ENTER, RIGHT, END, SELECT_ALL = "\ue007", "\ue014", "\ue010", "\ue009a\ue000"
+ENTER, LEFT, SELECT_ALL = "\ue007", "\ue012", "\ue009a\ue000"
 
 
 class Browser(httpx.Client):

@@ -3,7 +3,12 @@ import { BLUE, INK } from "../parts/chart.js";
 
 const [BAND, MEDIAN] = ["5th to 95th percentile", "Median"];
 
-/** Needs Vega to be loaded. */
+function quantile(sorted, share) {
+  const place = share * (sorted.length - 1);
+  const [below, above] = [sorted[Math.floor(place)], sorted[Math.ceil(place)]];
+  return below + (place % 1) * (above - below);
+}
+
 export function percentiles(rows, variable) {
   return [...Map.groupBy(rows, (row) => row.TIME)].map(([time, atTime]) => {
     // A person has a row for each response.
@@ -14,7 +19,8 @@ export function percentiles(rows, variable) {
     if (atTime.some((row) => row[variable] !== people.get(row.ID))) {
       throw new Error(`${variable} differs between the responses at one time, so it has no single band. Choose another variable.`);
     }
-    const [lower, median, upper] = vega.quantiles([...people.values()], [0.05, 0.5, 0.95]);
+    const sorted = Float64Array.from(people.values()).sort();
+    const [lower, median, upper] = [0.05, 0.5, 0.95].map((share) => quantile(sorted, share));
     return { time, lower, median, upper };
   });
 }
@@ -27,7 +33,7 @@ export function axisTop(band, previous) {
 
 export function bandSpec(band, variable, top) {
   const y = (field) => ({ field, type: "quantitative", title: variable, scale: { domainMax: top } });
-  const color = (datum) => ({ datum, scale: { domain: [BAND, MEDIAN], range: [BLUE, INK] } });
+  const keyed = (datum, colour, symbolType) => ({ datum, scale: { range: [colour] }, legend: { symbolType, symbolSize: 200 } });
   return {
     description: `Population band of ${variable}`,
     width: 760,
@@ -35,8 +41,8 @@ export function bandSpec(band, variable, top) {
     data: { values: band },
     encoding: { x: { field: "time", type: "quantitative", title: "Time", scale: { nice: false }, axis: { grid: false } } },
     layer: [
-      { mark: { type: "area", opacity: 0.4 }, encoding: { y: y("lower"), y2: { field: "upper" }, color: color(BAND) } },
-      { mark: { type: "line", strokeWidth: 2 }, encoding: { y: y("median"), color: color(MEDIAN) } },
+      { mark: { type: "area", opacity: 0.4 }, encoding: { y: y("lower"), y2: { field: "upper" }, fill: keyed(BAND, BLUE, "square") } },
+      { mark: { type: "line", strokeWidth: 2 }, encoding: { y: y("median"), stroke: keyed(MEDIAN, INK, "stroke") } },
     ],
   };
 }

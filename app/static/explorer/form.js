@@ -13,7 +13,15 @@ function roundRange(min, max, value, span = max - min) {
   return { min: rounded(Math.ceil(min / step)), max: rounded(Math.floor(max / step)), step, value };
 }
 
-const around = (typical) => roundRange(typical / 10, 4 * typical, typical, 2 * typical);
+/** A value that is typed moves the slider's ends, so that doses far from the data's can be tuned too. */
+function sliderAround(name, label, typical, limits) {
+  const around = (value) => roundRange(value / 10, 4 * value, value, value / 2);
+  const made = slider(name, label, around(typical), limits);
+  made.input.addEventListener("change", () => {
+    if (made.input.valueAsNumber > 0) Object.assign(made.range, around(made.input.valueAsNumber));
+  });
+  return made;
+}
 
 function covariateControl({ name, levels, min, max, median }, at) {
   if (levels) {
@@ -33,8 +41,8 @@ export function scenarioForm(start) {
   const isDosed = start.states.length > 0;
   const variable = select("variable", start.variables);
   const state = select("state", start.states);
-  const amount = slider("amount", "Dose", around(start.dose), { min: 0 });
-  const interval = slider("interval", isDosed ? "Interval" : "Time span", around(start.interval), POSITIVE);
+  const amount = sliderAround("amount", "Dose", start.dose, { min: 0 });
+  const interval = sliderAround("interval", isDosed ? "Interval" : "Time span", start.interval, POSITIVE);
   const counts = { min: 1, max: MOST_DOSES, step: 1 };
   const count = slider("count", "Number of doses", { ...counts, value: isDosed ? 5 : 1 }, counts);
   const duration = h("input", { type: "number", name: "duration", value: start.duration, step: "any", placeholder: "None", ...POSITIVE });
@@ -53,7 +61,7 @@ export function scenarioForm(start) {
       hint("With no infusion time, a dose is a bolus, unless the model sets its rate or duration."),
       tick("Start at steady state", steady),
     ],
-    tick("Add uncertainty of the estimates", uncertain),
+    tick("Add the estimates' uncertainty", uncertain),
     field("Target, in auc, peak and trough", target),
   );
 

@@ -10,8 +10,9 @@ const PAGE_SIZE = 15;
 const LONGEST_CELL = 120;
 
 /** Unrounded: this is the place to see what was read. */
-function cellText(value) {
+function cellContent(value) {
   const whole = String(value ?? "");
+  if (/^data:image\/(png|jpeg);base64,/.test(whole)) return h("img", { src: whole, alt: "A picture", height: 32 });
   return whole.length > LONGEST_CELL ? `${whole.slice(0, LONGEST_CELL)}…` : whole;
 }
 
@@ -26,7 +27,7 @@ async function preview(dataset, signal) {
     const columns = dataset.columns.map((name) => ({
       title: name,
       numeric: rows.some((record) => typeof record[name] === "number"),
-      cell: (record) => cellText(record[name]),
+      cell: (record) => cellContent(record[name]),
     }));
     offset = from;
     previous.disabled = !offset;

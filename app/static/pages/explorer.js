@@ -5,7 +5,7 @@ import { scenarioForm } from "../explorer/form.js";
 import { PEOPLE, bandRequest, bandText, exposureRequest, lastInterval, regimenText } from "../explorer/scenario.js";
 import { percent } from "../format.js";
 import { latestOnly } from "../latest.js";
-import { chart, loadVega } from "../parts/chart.js";
+import { chart } from "../parts/chart.js";
 import { failure, notices, waiting } from "../parts/notices.js";
 import { card, heading, hint, table } from "../parts/sections.js";
 import { modelLink } from "./lists.js";
@@ -40,7 +40,6 @@ export async function explorerPage({ id, signal }) {
       simulate(bandRequest(scenario)),
       // A target that is half typed should not take the band away.
       simulate(exposureRequest(scenario)).catch((error) => ({ error })),
-      loadVega(),
     ]);
     const band = percentiles(curves.rows, variable);
     tops.set(variable, axisTop(band, tops.get(variable)));

@@ -1,17 +1,17 @@
 import { all, get, post } from "../api.js";
 import { fill, h } from "../dom.js";
-import { FAMILIES, counted, datasetName } from "../format.js";
+import { FAMILIES, datasetChoice } from "../format.js";
 import { field, select } from "../parts/controls.js";
 import { attempt } from "../parts/notices.js";
 import { card, heading, row } from "../parts/sections.js";
 import { generativeForm, populationForm, supervisedForm } from "../parts/specs.js";
 import { dropZone } from "../parts/upload.js";
 
-const OWN_FIELDS = ["family", "code", "library", "method", "columns"];
+const OWN_FIELDS = ["family", "code", "library", "method", "columns", "targets", "inputs", "molecules", "images"];
 
 /** The settings of an earlier model that no field of the form shows, so that a refit keeps them. */
 function otherSettings(spec) {
-  const kept = Object.entries(spec).filter(([name, value]) => value !== null && !OWN_FIELDS.includes(name));
+  const kept = Object.entries(spec).filter(([name, value]) => value != null && !OWN_FIELDS.includes(name));
   return kept.length ? JSON.stringify(Object.fromEntries(kept)) : "";
 }
 
@@ -29,16 +29,16 @@ export async function fitPage({ query, signal }) {
     get("library", signal),
     query.has("model") ? get(`models/${encodeURIComponent(query.get("model"))}`, signal) : null,
   ]);
-  const wanted = query.get("dataset") ?? earlier?.dataset;
+  // Going back from a fit that failed brings its request back.
+  const draft = history.state ?? { dataset: query.get("dataset") ?? earlier?.dataset, model: earlier?.spec, where: earlier?.provenance.where };
+  const { dataset: wanted, model: spec = {} } = draft;
   // Lists leave out the shared examples.
   if (wanted && !datasets.some(({ id }) => id === wanted)) datasets.push(await get(`datasets/${encodeURIComponent(wanted)}`, signal));
   if (!datasets.length) return [heading("Fit a model", "A fit needs data first."), dropZone()];
 
-  const spec = earlier?.spec ?? {};
-  const choices = datasets.map((item) => [item.id, `${datasetName(item)} (${counted(item.row_count, "row")})`]);
-  const dataset = select("dataset", choices, wanted);
+  const dataset = select("dataset", datasets.map(datasetChoice), wanted);
   const family = select("family", Object.entries(FAMILIES), spec.family);
-  const where = h("input", { name: "where", placeholder: "All, or such as WT > 60", value: earlier?.provenance.where });
+  const where = h("input", { name: "where", placeholder: "All, or such as WT > 60", value: draft.where });
   const settings = h("input", { name: "settings", class: "code", placeholder: '{"epochs": 200}', value: otherSettings(spec) });
   const [fields, outcome] = [h("div", { class: "stack" }), h("div")];
   const population = populationForm(library.items, spec);
@@ -47,14 +47,16 @@ export async function fitPage({ query, signal }) {
   function showFields() {
     const { columns } = datasets[dataset.selectedIndex];
     if (family.value === "nlme") form = population;
-    else form = family.value === "supervised" ? supervisedForm(columns) : generativeForm(columns, spec);
+    else form = family.value === "supervised" ? supervisedForm(columns, spec) : generativeForm(columns, spec);
     fill(fields, form.element);
   }
 
   async function fit() {
     const model = { family: family.value, ...form.read(), ...parseSettings(settings.value) };
+    const request = { dataset: dataset.value, model, where: where.value.trim() || undefined };
+    history.replaceState(request, "");
     try {
-      const job = await post("fit", { dataset: dataset.value, model, where: where.value.trim() || undefined });
+      const job = await post("fit", request);
       location.hash = `#/jobs/${job.id}`;
     } catch (error) {
       form.markLine?.(error.line);
@@ -62,7 +64,11 @@ export async function fitPage({ query, signal }) {
     }
   }
 
-  dataset.onchange = family.onchange = showFields;
+  dataset.onchange = showFields;
+  family.onchange = () => {
+    settings.value = family.value === spec.family ? otherSettings(spec) : "";
+    showFields();
+  };
   showFields();
   return h(
     "form",

@@ -20,7 +20,7 @@ export function slider(name, label, { min, max, step, value }, limits = {}) {
   const range = h("input", { type: "range", "aria-label": label, "data-for": name, min, max, step, value });
   range.addEventListener("input", () => (box.value = range.value));
   box.addEventListener("input", () => (range.value = box.value));
-  return { element: h("div", { class: "slider" }, h("label", {}, h("span", {}, label), box), range), input: box };
+  return { element: h("div", { class: "slider" }, h("label", {}, h("span", {}, label), box), range), input: box, range };
 }
 
 export const downloadButton = (label, path, name, outcome) =>

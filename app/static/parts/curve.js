@@ -8,14 +8,15 @@ const isMeasure = (name) => /^objective$|loss$/.test(name);
 export class Curve {
   points = [];
 
-  /** Whether the report added a point. A new stage, or a count that starts again, begins a new curve. */
+  /** Whether the report added a point. A new stage or network, or a count that starts again, begins a new curve. */
   add(progress) {
     const unit = "epoch" in progress ? "epoch" : "iteration";
     const [step, last] = [progress[unit], this.points.at(-1)?.step];
     const names = Object.keys(progress).filter((name) => isMeasure(name) && typeof progress[name] === "number");
     if (step == null || !names.length || step === last) return false;
-    if (step < last || progress.stage !== this.stage) this.points = [];
-    Object.assign(this, { unit, stage: progress.stage });
+    const run = `${progress.stage} ${progress.member}`;
+    if (step < last || run !== this.run) this.points = [];
+    Object.assign(this, { unit, run });
     const added = names.map((name) => ({ step, measure: words(name), value: progress[name] }));
     this.points = [...this.points, ...added].slice(-MOST_POINTS);
     return true;

@@ -22,10 +22,10 @@ export function editor(text) {
   }
 
   function goTo(line) {
-    const lines = area.value.split("\n");
-    const end = lines.slice(0, line).join("\n").length;
+    const lines = area.value.split("\n").slice(0, line);
+    const end = lines.join("\n").length;
     area.focus();
-    area.setSelectionRange(end - lines[line - 1].length, end);
+    area.setSelectionRange(end - lines.at(-1).length, end);
   }
 
   function showFault(error) {

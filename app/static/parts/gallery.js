@@ -28,17 +28,24 @@ export function tabs(items, panelOf) {
   return [h("div", { role: "tablist" }, buttons), panel];
 }
 
-/** `owner` is the path of a model or a dataset. */
-export function servedChart(owner, name, signal) {
-  const path = `${owner}/charts/${name}`;
+/** `owner` is the path of a model or a dataset, and `query` names the data to draw. */
+export function servedChart(owner, name, signal, query = "") {
+  const path = (format) => `${owner}/charts/${name}.${format}?${query}`;
   return eventually(async () => {
-    const reply = await request(`${path}.json`, { signal });
+    const reply = await request(path("json"), { signal });
     const outcome = h("div");
-    const save = (format) => downloadButton(format.toUpperCase(), `${path}.${format}`, `${name}.${format}`, outcome);
+    const save = (format) => downloadButton(format.toUpperCase(), path(format), `${name}.${format}`, outcome);
     const downloads = h("div", { class: "downloads" }, row(hint("Download"), ["svg", "png", "json"].map(save)));
-    return [notices(warningsOf(reply)), await chart(await reply.json()), downloads, outcome];
+    const [warnings, spec] = [warningsOf(reply), await reply.json()];
+    // The service also writes warnings on the chart, for those who see nothing else.
+    if ([spec.title?.text].flat().join(" ") === warnings.join(" ")) delete spec.title;
+    return [notices(warnings), await chart(spec), downloads, outcome];
   }, "Drawing…");
 }
 
-export const gallery = (owner, signal) =>
-  eventually(async () => tabs((await get(`${owner}/charts`, signal)).items, (name) => servedChart(owner, name, signal)));
+export function gallery(owner, signal, query = "") {
+  return eventually(async () => {
+    const { items } = await get(`${owner}/charts?${query}`, signal);
+    return tabs(items, (name) => servedChart(owner, name, signal, query));
+  });
+}

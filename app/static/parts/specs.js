@@ -6,6 +6,7 @@ import { hint, row } from "./sections.js";
 
 const METHODS = [["", "Automatic"], "focei", "laplace", "importance", "variational"];
 const DISTRIBUTIONS = ["normal", "lognormal", "bernoulli", "categorical"];
+const INPUTS = { inputs: "Input", molecules: "Input, as SMILES", images: "Input, as a picture" };
 
 export function populationForm(library, spec) {
   const codeOf = (name) => library.find((entry) => entry.name === name)?.code;
@@ -30,26 +31,35 @@ export function populationForm(library, spec) {
   };
 }
 
-function columnPicker(legend, columns, chosen) {
-  const boxes = columns.map((value) => h("input", { type: "checkbox", value, checked: chosen?.includes(value) }));
-  function read() {
-    const ticked = boxes.filter((box) => box.checked).map((box) => box.value);
-    return ticked.length ? ticked : undefined;
-  }
-  return { element: h("fieldset", {}, h("legend", {}, legend), row(boxes.map((box) => tick(box.value, box)))), read };
-}
+const unlessEmpty = (names) => (names.length ? names : undefined);
 
 export function generativeForm(columns, spec) {
-  const picker = columnPicker("Columns to model. With none ticked, all but identifiers and free text.", columns, spec.columns);
-  return { element: picker.element, read: () => ({ columns: picker.read() }) };
+  const boxes = columns.map((value) => h("input", { type: "checkbox", value, checked: spec.columns?.includes(value) }));
+  const legend = h("legend", {}, "Columns to model. With none ticked, all but identifiers and free text.");
+  return {
+    element: h("fieldset", {}, legend, row(boxes.map((box) => tick(box.value, box)))),
+    read: () => ({ columns: unlessEmpty(boxes.filter((box) => box.checked).map((box) => box.value)) }),
+  };
 }
 
-export function supervisedForm(columns) {
-  const target = select("target", columns, columns.at(-1));
-  const distribution = select("distribution", DISTRIBUTIONS);
-  const inputs = columnPicker("Inputs. With none ticked, the service chooses.", columns);
+export function supervisedForm(columns, spec) {
+  const targets = new Map(Object.entries(spec.targets ?? {}));
+  const distributionOf = (column) => targets.get(column)?.distribution ?? targets.get(column);
+  const choices = [["", "–"], ...Object.entries(INPUTS), ...DISTRIBUTIONS.map((name) => [name, `Predict, as ${name}`])];
+  const roleOf = (column) => distributionOf(column) ?? Object.keys(INPUTS).find((role) => spec[role]?.includes(column));
+  const roles = new Map(columns.map((column, at) => [column, select(`role-${at}`, choices, roleOf(column))]));
+  const having = (...wanted) => columns.filter((column) => wanted.includes(roles.get(column).value));
+  // A target of an earlier model keeps the settings that the form does not show.
+  function target(column) {
+    const chosen = roles.get(column).value;
+    return [column, chosen === distributionOf(column) ? targets.get(column) : chosen];
+  }
+  const legend = h("legend", {}, "Choose what to predict. If no column is an input, the service chooses them.");
   return {
-    element: [row(field("Column to predict", target), field("Its distribution", distribution)), inputs.element],
-    read: () => ({ targets: { [target.value]: distribution.value }, inputs: inputs.read() }),
+    element: h("fieldset", {}, legend, h("div", { class: "roles" }, [...roles].map(([column, role]) => field(column, role)))),
+    read: () => ({
+      targets: Object.fromEntries(having(...DISTRIBUTIONS).map(target)),
+      ...Object.fromEntries(Object.keys(INPUTS).map((role) => [role, unlessEmpty(having(role))])),
+    }),
   };
 }
