@@ -231,8 +231,14 @@ class Model(Resource):
             raise InputError(f"A {self.family} model has no table of parameters. See its `summary`.")
         return parameter_frame(self.summary["parameters"])
 
+    @property
+    def warnings(self) -> list[str]:
+        """Those of the fit, and of a population model's encoder."""
+        encoder = self.summary.get("encoder") if self.family == "nlme" else None
+        return [*self.summary.get("warnings", []), *(encoder or {}).get("warnings", [])]
+
     def warned(self) -> Self:
-        warn(self.summary.get("warnings", []), f"Model {self.id}")
+        warn(self.warnings, f"Model {self.id}")
         return self
 
     def simulate(self, data: Data | None = None, **options: Any) -> pd.DataFrame:
@@ -306,14 +312,14 @@ class Model(Resource):
 
     def card(self) -> Card:
         state = {True: ": converged", False: ": DID NOT CONVERGE", None: ""}[self.converged]
-        title, warnings = f"Model {self.id} ({self.family}){state}", self.summary.get("warnings", [])
+        title = f"Model {self.id} ({self.family}){state}"
         if self.family != "nlme":
             facts = {name: value for name, value in self.summary.items() if name != "converged"}
-            return Card(title, [listed({name: value}) for name, value in facts.items()], [], warnings)
+            return Card(title, [listed({name: value}) for name, value in facts.items()], [], self.warnings)
         rows = [estimate_row(name, entry) for name, entry in self.summary["parameters"].items()]
         facts = {name: self.summary.get(name) for name in HEADLINE}
         rounded = {name: f"{value:.2f}" if isinstance(value, float) else value for name, value in facts.items()}
-        return Card(title, [listed(rounded)], rows, warnings)
+        return Card(title, [listed(rounded)], rows, self.warnings)
 
 
 def is_job(verb: str, body: Mapping[str, Any]) -> bool:

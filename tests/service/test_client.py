@@ -85,24 +85,29 @@ def test_a_refused_fit_has_the_services_message_and_leaves_no_upload(client, not
     assert (raised.value.status, raised.value.line) == (422, 2)
 
 
-def test_the_warnings_of_a_model_and_a_report_are_raised(client, dataset, model):
+def test_the_warnings_of_a_model_and_a_report_are_raised(client, dataset, model, spoil):
     with pytest.warns(LatentiaWarning, match=f"Model {model}: Shrinkage") as caught:
         fitted = client.model(model)
     assert caught[0].filename == __file__
     with pytest.warns(LatentiaWarning, match="fitted to 144 of these rows"):
         assert fitted.assess(client.dataset(dataset))["subjects"] == 12
+    summary = fitted.summary | {"encoder": {"warnings": ["It is not trusted."]}}
+    spoil("GET", model, httpx.Response(200, json=fitted.record | {"summary": summary}))
+    with pytest.warns(LatentiaWarning, match="not trusted"):
+        client.model(model)
 
 
 def test_a_verbs_warning_arrives_with_its_table_its_dataset_and_its_chart(client, spoil):
-    model, data = client.define(SPEC["code"] + "ratio = 1 / (t - 1)"), b"ID,TIME,AMT,DV\n1,0,100,\n1,1,,2\n"
+    model = client.define("param s = 1 positive\nlatent eta ~ Normal(var=0.1)\nobserve DV ~ Normal(eta + log(t), sd=s)")
+    data = b"ID,TIME,DV\n1,0,1\n1,1,2\n"
     with pytest.warns(LatentiaWarning, match="values are empty") as direct:
-        model.simulate(data, outputs=["ratio"])
+        model.simulate(data)
     with pytest.warns(LatentiaWarning, match="values are empty") as saved:
-        model.save_as("ratios", "simulate", data, outputs=["ratio"])
+        model.save_as("draws", "simulate", data)
     assert len(direct) == len(saved) == 1
     spoil("POST", "gof", httpx.Response(200, json={}, headers=fact_headers({"warnings": ["Look out."]})))
     with pytest.warns(LatentiaWarning, match="Look out"):
-        model.chart("gof", data)
+        client.model("example").chart("gof", client.dataset("example"))
 
 
 def test_charts_are_listed_and_drawn(client, dataset, model):
