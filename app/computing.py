@@ -1,4 +1,4 @@
-"""Work that is done while the client waits, and stops if it leaves."""
+"""Work that is done while the client waits, and stops if it leaves or the time is up."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from fastapi import Request, Response
 
 from app import formats
 from app.service import Service
+from latentia.errors import CancelledError, LimitError
 from latentia.runtime import Runtime
 
 
@@ -23,7 +24,20 @@ async def compute(
     await http.body()
     departure = asyncio.ensure_future(http.receive())
     departure.add_done_callback(lambda _: runtime.cancel())
+    seconds = service.settings.max_direct_seconds
+
+    def work_in_time() -> Response:
+        with runtime.cancelled_after(seconds):
+            return work(runtime)
+
     try:
-        return await to_thread.run_sync(work, runtime, limiter=service.computations)
+        return await to_thread.run_sync(work_in_time, limiter=service.computations)
+    except CancelledError:
+        if departure.done():
+            raise
+        raise LimitError(
+            f"The answer takes longer than the limit of {seconds:g} s. Add `save_as` to run a verb as a job, "
+            "or raise LATENTIA_MAX_DIRECT_SECONDS."
+        ) from None
     finally:
         departure.cancel()

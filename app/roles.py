@@ -65,7 +65,7 @@ def supervised_api(settings: Settings, listener_fd: int) -> None:
     exit_with_supervisor()
     from app.server import run_api
 
-    run_api(settings, database.connect(settings), socket.socket(fileno=listener_fd))
+    run_api(settings, database.connect(settings), socket.socket(fileno=listener_fd), offers_link=True)
 
 
 def supervised_worker(settings: Settings, name: str) -> None:

@@ -68,7 +68,8 @@ def create_app(service: Service) -> FastAPI:
     return app
 
 
-def run_api(settings: Settings, engine: Engine, listener: socket.socket) -> None:
+def run_api(settings: Settings, engine: Engine, listener: socket.socket, *, offers_link: bool = False) -> None:
+    """`latentia api` offers no link: it is one of many behind a proxy, and more people read its output."""
     service = Service(settings, engine, create_celery(settings), settings.key())
     server = uvicorn.Server(
         uvicorn.Config(
@@ -80,13 +81,13 @@ def run_api(settings: Settings, engine: Engine, listener: socket.socket) -> None
             timeout_graceful_shutdown=2,
         )
     )
-    threading.Thread(target=become_ready, args=(service, server, url_of(listener)), daemon=True).start()
+    threading.Thread(target=become_ready, args=(service, server, url_of(listener), offers_link), daemon=True).start()
     server.run(sockets=[listener])
     if not service.warm.is_set():
         raise SetupError("The API could not warm up.")
 
 
-def become_ready(service: Service, server: uvicorn.Server, url: str) -> None:
+def become_ready(service: Service, server: uvicorn.Server, url: str, offers_link: bool) -> None:
     try:
         warm_up()
         examples.install(service.engine)
@@ -101,7 +102,8 @@ def become_ready(service: Service, server: uvicorn.Server, url: str) -> None:
     while health.why_not_ready(service):
         time.sleep(0.2)
     local_service.announce(service.settings, url)
-    signin.offer_link(service, url)
+    if offers_link:
+        signin.offer_link(url)
     log.info("Ready at %s. Try it at %s/docs, with the key that `latentia key` prints.", url, url)
     warm_up_the_rest(service.engine)
 

@@ -1,7 +1,6 @@
 """A link that signs a browser in. Output ends up in logs, so it holds a token that soon is worthless, never a key."""
 
 import secrets
-import sys
 import time
 from collections.abc import Callable, Coroutine
 from ipaddress import ip_address
@@ -15,7 +14,7 @@ from pydantic import BaseModel, Field
 from app import examples
 from app.access import StrictJsonRequest, bounded_receive
 from app.problems import DOCUMENTED_PROBLEMS
-from app.service import CurrentService, Service
+from app.service import CurrentService
 from latentia.families.specs import Strict
 from latentia.store import keys, workspaces
 
@@ -51,10 +50,7 @@ class SignedIn(BaseModel):
     key: str = Field(description="A new full key of the workspace `default`. `latentia keys revoke` ends it.")
 
 
-def offer_link(service: Service, url: str) -> None:
-    # `latentia api` is one of many behind a proxy, and its output is read by more people than may use it.
-    if "supervised-api" not in sys.argv:
-        return
+def offer_link(url: str) -> None:
     if is_loopback(urlsplit(url).hostname):
         print(f"Open {url}/#signin={new_token()}", flush=True)
         print(f"The link works once, within {LIFE_MINUTES} minutes. Later, open {url} and {PASTE_A_KEY}.", flush=True)

@@ -1,17 +1,15 @@
 """One route for each verb that the families know."""
 
-import asyncio
 from typing import Annotated, Any
 
-from anyio import to_thread
 from fastapi import Body, Path, Request, Response
 
 from app import examples, formats
 from app.access import OPEN_TO_READERS, guarded_router, refusal_to_store
+from app.computing import compute
 from app.routes.jobs import Job, Prefer, start_job
 from app.routes.models import ModelId
-from app.service import CurrentService, Service
-from latentia.errors import CancelledError, LimitError
+from app.service import CurrentService
 from latentia.runtime import Runtime
 from worker.kinds.verb import REQUESTS, VerbRequest, answer, prepare
 
@@ -42,7 +40,12 @@ def add_route(verb: str, request_type: type[VerbRequest]) -> None:
             if service.read_only:
                 raise refusal_to_store("Remove `save_as`")
             return await start_job(service, lambda: prepare(service.engine, id, verb, request), prefer)
-        return await answer_directly(service, http, id, verb, request, formats.negotiate(accept, formats.ALL_TYPES))
+        format = formats.negotiate(accept, formats.ALL_TYPES)
+
+        def work(runtime: Runtime) -> Response:
+            return formats.respond(answer(service.engine, id, verb, request, runtime), format)
+
+        return await compute(service, http, format, TOO_LARGE_REMEDY, work)
 
     run_verb.__annotations__["body"] = Annotated[request_type, Body(openapi_examples=EXAMPLE)]
     if verb == "network_curves":
@@ -55,38 +58,6 @@ def add_route(verb: str, request_type: type[VerbRequest]) -> None:
         description="With neither `dataset` nor `rows`, a fitted model uses the rows that it was fitted to.",
         responses={200: formats.documented(formats.ALL_TYPES), 202: {"model": Job, "description": "With `save_as`"}},
     )(run_verb)
-
-
-async def answer_directly(
-    service: Service, http: Request, id: str, verb: str, request: VerbRequest, format: str
-) -> Response:
-    runtime = Runtime(
-        threads=max(1, service.settings.cores // (service.computations.borrowed_tokens + 1)),
-        max_result_rows=formats.max_rows(format),
-        too_large_remedy=TOO_LARGE_REMEDY,
-    )
-
-    def compute() -> Response:
-        seconds = service.settings.max_direct_seconds
-        try:
-            with runtime.cancelled_after(seconds):
-                result = answer(service.engine, id, verb, request, runtime)
-        except CancelledError:
-            if departure.done():
-                raise
-            raise LimitError(
-                f"The answer takes longer than the limit of {seconds:g} s. Add `save_as` to run it as a job, "
-                "or raise LATENTIA_MAX_DIRECT_SECONDS."
-            ) from None
-        return formats.respond(result, format)
-
-    # The body has been read, so the next message can only say that the client has gone.
-    departure = asyncio.ensure_future(http.receive())
-    departure.add_done_callback(lambda _: runtime.cancel())
-    try:
-        return await to_thread.run_sync(compute, limiter=service.computations)
-    finally:
-        departure.cancel()
 
 
 for verb, request_type in REQUESTS.items():

@@ -16,7 +16,7 @@ def status_before_the_body(service, path, headers):
 
 def test_every_v1_route_needs_the_key(service):
     paths = service.get("/openapi.json").json()["paths"]
-    routes = [(method, path) for path in paths for method in paths[path] if not path.startswith("/health")]
+    routes = [(method, path) for path in paths for method in paths[path] if not path.startswith(("/health", "/signin"))]
     assert len(routes) > 15
     for method, path in routes:
         reply = service.request(method, path.format(id="x", name="x"), headers={"Authorization": "Bearer wrong"})

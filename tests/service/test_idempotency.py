@@ -30,7 +30,7 @@ def test_every_post_that_stores_is_answered_again_by_an_api_that_never_saw_it(se
         elsewhere = Caller(url, client.secret)
         for example in examples_of(service):
             name, headers = example.path.rpartition("/")[2], {"Idempotency-Key": str(uuid4()), "prefer": ""}
-            if example.method != "post" or name in (*repeated, "compare", "cancel"):
+            if example.method != "post" or name in (*repeated, "check", "compare", "cancel"):
                 continue
             if name in VERB_OPTIONS:
                 example = replace(example, body={"dataset": "example", "save_as": "kept"})

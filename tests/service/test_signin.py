@@ -1,5 +1,4 @@
 import re
-import sys
 
 import httpx
 import pytest
@@ -16,15 +15,14 @@ def browser(service):
         yield client
 
 
-def printed(monkeypatch, capsys, role, url):
-    monkeypatch.setattr(sys, "argv", ["latentia", role])
-    signin.offer_link(None, url)
+def printed(capsys, url):
+    signin.offer_link(url)
     return capsys.readouterr().out
 
 
-def test_the_link_works_once_and_gives_a_key_that_can_be_revoked(service, dataset, browser, monkeypatch, capsys):
+def test_the_link_works_once_and_gives_a_key_that_can_be_revoked(service, dataset, browser, capsys):
     url = str(browser.base_url)
-    token = re.search(f"{url}/#signin=(\\S+)", printed(monkeypatch, capsys, "supervised-api", url))[1]
+    token = re.search(f"{url}/#signin=(\\S+)", printed(capsys, url))[1]
     problem(Caller(url, token).get("/v1/datasets"), 401)
     signed_in = Caller(url, browser.post("/signin", json={"token": token}).json()["key"])
     assert signed_in.secret != service.settings.key()
@@ -46,8 +44,7 @@ def test_a_token_that_comes_through_a_proxy_is_refused(browser, headers):
     problem(browser.post("/signin", json={"token": signin.new_token()}, headers=headers), 401)
 
 
-@pytest.mark.parametrize(("role", "url"), [("api", "http://127.0.0.1:8000"), ("supervised-api", "http://0.0.0.0:8000")])
-def test_a_deployment_prints_no_link(monkeypatch, capsys, role, url):
+def test_a_service_on_the_network_prints_no_link(capsys):
     before = dict(signin.deadlines)
-    assert "signin" not in printed(monkeypatch, capsys, role, url)
+    assert "signin" not in printed(capsys, "http://0.0.0.0:8000")
     assert signin.deadlines == before
