@@ -82,7 +82,8 @@ def run_api(settings: Settings, engine: Engine, listener: socket.socket, *, offe
         )
     )
     threading.Thread(target=become_ready, args=(service, server, url_of(listener), offers_link), daemon=True).start()
-    server.run(sockets=[listener])
+    # A copy, so that the port stays this process's for as long as its announcement does.
+    server.run(sockets=[listener.dup()])
     if not service.warm.is_set():
         raise SetupError("The API could not warm up.")
 

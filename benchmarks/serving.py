@@ -26,7 +26,7 @@ def fresh_service(data: str | None = None, **settings: Any) -> Iterator[httpx.Cl
     with nullcontext(data) if data else TemporaryDirectory() as folder:
         command = [str(Path(sys.executable).parent / "latentia"), "serve", "--port", str(port), "--data", folder]
         environment = os.environ | {f"LATENTIA_{name.upper()}": str(value) for name, value in settings.items()}
-        environment["LATENTIA_API_KEY"] = key
+        environment |= {"LATENTIA_API_KEY": key, "XDG_STATE_HOME": folder}
         with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
             try:
                 headers = {"Authorization": f"Bearer {key}", "Prefer": "wait=600"}

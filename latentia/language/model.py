@@ -130,10 +130,22 @@ class Definition:
     @cached_property
     def feeds_states(self) -> bool:
         """Whether a network is in the dynamics, so that what it gives at one time matters at later ones."""
+        return any(isinstance(node, NetworkCall) for node in self._in_dynamics)
+
+    @cached_property
+    def has_formula_of_time(self) -> bool:
+        """Whether the dynamics read a clock other than as a network's own input, in which they are smooth."""
+        calls = (node for node in self._in_dynamics if isinstance(node, NetworkCall))
+        inputs = (argument for call in calls for argument in call.arguments)
+        clocks = [Name(clock) for clock in CLOCKS]
+        return sum(node in clocks for node in self._in_dynamics) > sum(node in clocks for node in inputs)
+
+    @property
+    def _in_dynamics(self) -> Iterator[Expression]:
         rates = [derivative.expression for derivative in self.derivatives]
         read = self.reads(rates)
         expressions = rates + [variable.expression for variable in self.variables if variable.name in read]
-        return any(isinstance(node, NetworkCall) for expression in expressions for node in walk(expression))
+        return (node for expression in expressions for node in walk(expression))
 
     @property
     def has_kink(self) -> bool:

@@ -100,7 +100,7 @@ class Compiled:
             rows=rows,
             owners=np.ascontiguousarray(np.nonzero(rows.T >= 0)[1]),
             events_move=system.events_move,
-            follows_clock=system.dynamics.follows_clock,
+            may_pulse=system.dynamics.may_pulse,
             clock_tangents=system.clock_tangents,
             coefficient_rows=system.coefficient_rows,
             context_width=system.context_kernel.outputs[0].numel(),

@@ -29,7 +29,7 @@ def read_covariates(model: Definition, events: Events) -> Covariates:
     table = events.table
     names = [*model.numeric_covariates, *(name for name, _ in model.text_tests), *model.occasion_columns]
     column = {name: require_column(table, name, "the model reads it") for name in names}
-    raw = [numbers(table, column[name]) for name in model.numeric_covariates]
+    raw = [_numbers(table, column[name]) for name in model.numeric_covariates]
     raw += [_text_test(table[column[name]], text) for name, text in model.text_tests]
     raw += [_occasions(table[column[name]], events) for name in model.occasion_columns]
 
@@ -50,6 +50,16 @@ def read_covariates(model: Definition, events: Events) -> Covariates:
         slopes=(linear[following] - linear) / np.where(gap > 0, gap, np.inf)[:, None],
         occasion_counts=np.maximum.reduceat(occasions, events.first_row[:-1]) + 1,
     )
+
+
+def _numbers(table: pd.DataFrame, column: str) -> Floats:
+    cells = table[column]
+    if cells.dtype == "str" and cells.notna().any() and pd.to_numeric(cells, errors="coerce").isna().all():
+        message = (
+            f'the model reads it as a number, but it holds text. Write `{column} == "{cells.dropna().iloc[0][:40]}"`.'
+        )
+        raise DataError(message, row_at(table, cells.notna().argmax()), column)
+    return numbers(table, column)
 
 
 def _text_test(cells: pd.Series, text: str) -> Floats:

@@ -51,6 +51,7 @@ class Dynamics(SymbolArithmetic):
         self.rates = stack([*rates, ca.SX.zeros(len(infused))])
         self.follows_clock = bool(needed & {"t", "tad"}) and bool(ca.depends_on(self.rates, self.time))
         self.drifts_with_time = self.follows_clock and "t" in needed
+        self.may_pulse = self.follows_clock and model.has_formula_of_time
         self.coefficients = stack([symbol for symbol, _ in self._hoisted.values()])
         self.definitions = stack([definition for _, definition in self._hoisted.values()])
         self.breaks = ca.substitute(stack(self._breaks), self.coefficients, self.definitions)

@@ -37,7 +37,7 @@ class Program(NamedTuple):
     rows: Ints  # [states and rates, width]: the row of each value and tangent, or -1
     owners: Ints  # the value that each row belongs to
     events_move: bool
-    follows_clock: bool
+    may_pulse: bool
     clock_tangents: Ints
     coefficient_rows: int
     context_width: int

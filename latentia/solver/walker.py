@@ -177,7 +177,7 @@ def _choose_stride(program: Program, job: Walk, lane: int) -> None:
             state["link"] = job.plan.following[state["link"]]
     elif not program.is_exact:
         pace, start, length = state["pace"], job.work[program.constants, lane], job.work[program.constants + 1, lane]
-        if program.follows_clock and state["span"] > 0:
+        if program.may_pulse and state["span"] > 0:
             since = start + (1 - left) * length - state["last_dose"]
             pace = min(pace, CLOCK_SHARE * state["span"], max(since / 2, FIRST_CLOCK_SHARE * state["span"]))
         wanted = pace / abs(length)

@@ -44,3 +44,11 @@ def test_rows_keep_their_numbers(condition, rows):
 def test_refusals(condition, words):
     with pytest.raises(InputError, match=words):
         select_rows(DATA, condition)
+
+
+def test_a_filter_may_not_drop_the_row_of_a_scan_unasked():
+    frame = table("ID,TIME,EVID,DVID,SIZE\n1,0,0,pk,3\n1,5,2,.,4\n1,9,0,pk,.\n1,9,0,pd,.")
+    with pytest.raises(InputError, match="drops this event"):
+        select_rows(frame, 'DVID == "pk"')
+    assert select_rows(frame, 'EVID == 2 or DVID == "pk"').index.tolist() == [1, 2, 3]
+    assert select_rows(frame, 'EVID != 2 and DVID == "pk"').index.tolist() == [1, 3]

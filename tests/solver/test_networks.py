@@ -75,13 +75,13 @@ def test_a_network_gives_what_numpy_does(activation):
 
 
 def test_a_neural_ode_gives_what_scipy_does():
-    code = "network f(3 -> 64 -> 64 -> 1)\nx' = f(x, z) - x\nobserve DV ~ Normal(x, sd=sd)"
+    code = "network f(4 -> 64 -> 64 -> 1)\nx' = f(t, x, z) - x\nobserve DV ~ Normal(x, sd=sd)"
     batch, inputs = batch_and_inputs(HEAD + code, records(1), spread=1)
     model = batch.design.model
     weights = random_weights(model) / 2
 
     def slope(t, x):
-        return in_numpy(model, weights, "f", [x[0], *inputs[0, 1:3]]) - x
+        return in_numpy(model, weights, "f", [t, x[0], *inputs[0, 1:3]]) - x
 
     expected = solve_ivp(slope, (0, 3), [1.0], t_eval=[1, 2, 3], rtol=1e-10, atol=1e-12).y[0]
     assert Solution(batch, inputs, weights=weights).read(readouts.moments)[:, 0] == pytest.approx(expected, rel=1e-5)

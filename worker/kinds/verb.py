@@ -56,7 +56,10 @@ def answer_with_data(
     result = stored.model.run(verb, data, options, runtime)
     runtime.require_room_for(len(result.table))
     facts: dict[str, Any] = {"seed": options.seed, **(selection.counts if selection else {})}
-    if table and table.notes:
+    if table and table.notes and covariates_of(options).model:
+        # They are the generative model's warnings about the people that it made up.
+        result = replace(result, facts=result.facts | {"warnings": table.notes + result.facts.get("warnings", [])})
+    elif table and table.notes:
         facts["notes"] = table.notes
     return replace(result, facts=facts | result.facts), data
 

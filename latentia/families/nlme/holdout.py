@@ -28,12 +28,12 @@ def split_subjects(design: Design, holdout: Holdout, seed: int) -> tuple[pd.Data
     """The training rows and the others. A subject stays whole, and so do those that share a value of `by`."""
     table = design.events.table
     if holdout.table is not None:
-        return table.sort_index(), holdout.table
+        return table, holdout.table
     by = require_column(table, holdout.by, "`validation.by` names it") if holdout.by else None
     groups = related_rows(table, [], by, [design.events.subject])
     is_withheld = np.zeros(len(table), bool)
     is_withheld[withhold_share(groups, holdout.fraction or USUAL_SHARE, seed)] = True
-    return table[~is_withheld].sort_index(), table[is_withheld].sort_index()
+    return table[~is_withheld], table[is_withheld]
 
 
 class Judge:

@@ -1,9 +1,9 @@
 """The Rosenbrock step RODAS of Hairer and Wanner, of order 4, for stiff systems. The whole step is one graph."""
 
-from collections.abc import Callable
-
 import casadi as ca
 
+from latentia.solver.budget import spend_on
+from latentia.solver.elimination import factorise
 from latentia.solver.kernels import Kernel, stack
 from latentia.solver.lanes import Floats, call, copy_rows, inner
 from latentia.solver.networks import WEIGHTS
@@ -37,7 +37,7 @@ def build(system: System) -> Step:
     states, position, stride = system.states.value, system.position, ca.SX.sym("stride")
     constants = stack([system.clock.value, system.dynamics.middle, system.coefficients.value, WEIGHTS])
     slope = ca.Function("slope", [states, position, constants], [system.slope])
-    solve = _factorise(ca.SX.eye(states.numel()) - GAMMA * stride * _jacobian(system.slope, states))
+    solve = factorise(ca.SX.eye(states.numel()) - GAMMA * stride * _jacobian(system.slope, states))
     drift = stride**2 * _jacobian(system.slope, position)
 
     increments: list[ca.SX] = []
@@ -54,32 +54,9 @@ def build(system: System) -> Step:
 
 
 def _jacobian(expression: ca.SX, symbols: ca.SX) -> ca.SX:
+    spend_on(expression, symbols.numel())
     # Forward mode drops a branch that is not taken, NaN and all.
     return ca.sparsify(ca.jtimes(expression, symbols, ca.SX(ca.DM.eye(symbols.numel()))))
-
-
-def _factorise(matrix: ca.SX) -> Callable[[ca.SX], ca.SX]:
-    """LU without pivoting: mass balance makes the diagonal dominate, and a bad pivot only rejects the step."""
-    size = matrix.size1()
-    matrix = ca.densify(matrix)
-    inverse = ca.SX.zeros(size)
-    for k in range(size):
-        inverse[k] = 1 / matrix[k, k]
-        if k + 1 < size:
-            matrix[k + 1 :, k] *= inverse[k]
-            matrix[k + 1 :, k + 1 :] -= matrix[k + 1 :, k] @ matrix[k, k + 1 :]
-
-    def solve(right: ca.SX) -> ca.SX:
-        x = ca.densify(right)
-        for k in range(size - 1):
-            x[k + 1 :] -= matrix[k + 1 :, k] * x[k]
-        for k in reversed(range(size)):
-            x[k] *= inverse[k]
-            if k:
-                x[:k] -= matrix[:k, k] * x[k]
-        return x
-
-    return solve
 
 
 @inner

@@ -198,3 +198,8 @@ def test_another_response_s_value_does_not_spoil_a_censored_one():
     log_joint = stats.norm.logcdf((np.log(0.5) - eta) / 0.2) - np.logaddexp(0, eta) - eta**2 / 0.2
     found = run(code, "encode", "ID,TIME,DVID,DV\n1,1,1,0.2\n1,2,2,0")
     assert found["eta"][0] == pytest.approx(eta[log_joint.argmax()], abs=1e-4)
+
+
+def test_text_read_as_a_number_is_told_how_to_be_compared():
+    with pytest.raises(InputError, match='Write `SEX == "female"`'):
+        run("covariate SEX\nc = SEX" + OBSERVE, "predict", PEOPLE.assign(TIME=0))
