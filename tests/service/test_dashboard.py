@@ -9,14 +9,24 @@ from tests.service.browser import ENTER, LEFT, SELECT_ALL, chromium
 from tests.service.harness import problem, serving, until
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+BOLUS = """
+param ke = 0.1 positive
+param sigma = 1 positive
+latent eta ~ Normal(var=0.1)
+covariate WT
+cp = central / WT
+central' = -ke * exp(eta) * central
+observe DV ~ Normal(cp, sd=sigma)
+"""
 # The height of each point of the median and of the band's edges, in the units of the axis, read off the picture.
 DRAWN = """
 const svg = document.querySelector(".results svg");
 const place = (label) => label.transform.baseVal[0].matrix.f;
 const labels = [...svg.querySelectorAll("[aria-label^='Y-axis'] .role-axis-label text")];
 const perPixel = labels.at(-1).textContent / (place(labels[0]) - place(labels.at(-1)));
+const zero = place(svg.querySelector("[aria-label^='Y-axis'] .role-axis-tick line"));
 const pixels = (mark) => svg.querySelector(`.mark-${mark} path`).getAttribute("d").match(/(?<=,)[^LZ]+/g).map(Number);
-return ["line", "area"].map((mark) => pixels(mark).map((y) => (pixels("line")[0] - y) * perPixel));
+return ["line", "area"].map((mark) => pixels(mark).map((y) => (zero - y) * perPixel));
 """
 
 
@@ -87,6 +97,19 @@ def test_from_an_empty_service_to_a_vpc_and_a_moved_dose_slider(browser, tmp_pat
         browser.type("[name=interval]", SELECT_ALL + "-1")
         browser.await_text(".results .failure", "Interval")
         assert browser.run("return document.querySelectorAll('.results svg').length") == 0
+
+
+def test_the_band_follows_a_covariate_and_holds_the_peak_of_a_bolus(browser, visit, service):
+    model = service.post("/v1/models", json={"model": {"family": "nlme", "code": BOLUS}}).json()
+    visit(f"models/{model['id']}/doses")
+    assert browser.text(".results .failure").startswith("WT:")
+    browser.type("[name=interval]", SELECT_ALL + "480")
+    browser.type("[name=covariate-0]", "50")
+    browser.await_text(".results .hint", "WT = 50.")
+    _, median, _ = drawn_band(browser, "5 doses of 100 into central, every 480")
+    # Nothing is left of a dose when the next comes, so each of the five peaks is dose / WT.
+    peaks = median[1:][np.diff(median) > 1]
+    np.testing.assert_allclose([median[0], *peaks], [2] * 5, rtol=0.001)
 
 
 def test_html_in_names_and_cells_stays_text(browser, visit, tmp_path):

@@ -29,7 +29,7 @@ function covariateControl({ name, levels, min, max, median }, at) {
     return { name, element: field(name, input), read: () => levels[input.selectedIndex] };
   }
   if (median == null) {
-    const input = h("input", { type: "number", step: "any", required: true });
+    const input = h("input", { type: "number", name: `covariate-${at}`, step: "any", required: true });
     return { name, element: field(name, input), read: () => input.valueAsNumber };
   }
   const { element, input } = slider(`covariate-${at}`, name, roundRange(min, max, median));
@@ -67,7 +67,7 @@ export function scenarioForm(start) {
 
   function read() {
     const faulty = element.querySelector("input:invalid");
-    if (faulty) throw new Error(`${faulty.labels[0].textContent}: ${faulty.validationMessage}`);
+    if (faulty) throw new Error(`${faulty.closest("label").textContent}: ${faulty.validationMessage}`);
     return {
       variable: variable.value,
       state: state.value || undefined,

@@ -57,9 +57,10 @@ export function supervisedForm(columns, spec) {
   const legend = h("legend", {}, "Choose what to predict. If no column is an input, the service chooses them.");
   return {
     element: h("fieldset", {}, legend, h("div", { class: "roles" }, [...roles].map(([column, role]) => field(column, role)))),
-    read: () => ({
-      targets: Object.fromEntries(having(...DISTRIBUTIONS).map(target)),
-      ...Object.fromEntries(Object.keys(INPUTS).map((role) => [role, unlessEmpty(having(role))])),
-    }),
+    read() {
+      if (!having(...DISTRIBUTIONS).length) throw new Error("Nothing is to be predicted. Set at least one column to “Predict”.");
+      const inputs = Object.keys(INPUTS).map((role) => [role, unlessEmpty(having(role))]);
+      return { targets: Object.fromEntries(having(...DISTRIBUTIONS).map(target)), ...Object.fromEntries(inputs) };
+    },
   };
 }
