@@ -46,7 +46,7 @@ def get_file(name: str, request: Request) -> Response:
 def vega_bundle() -> bytes:
     import vl_convert  # holds a JavaScript engine, which most requests never need
 
-    return vl_convert.javascript_bundle(vl_version=VEGA_LITE).encode()
+    return vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;", VEGA_LITE).encode()
 
 
 def reply(content: bytes, media_type: str, request: Request) -> Response:
