@@ -1,6 +1,7 @@
 PYTHON ?= python3
 TORCH = torch==2.13.0
 BIN = .venv/bin
+PYTEST = $(BIN)/pytest --numprocesses 2 --dist loadfile
 INSTALLED = .venv/.installed
 
 .PHONY: run test test-postgresql lint lock
@@ -9,10 +10,10 @@ run: $(INSTALLED)
 	$(BIN)/latentia serve $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-postgresql: $(INSTALLED)
-	TEST_BACKEND=postgresql $(BIN)/pytest tests/service $(ARGS)
+	TEST_BACKEND=postgresql $(PYTEST) tests/service $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

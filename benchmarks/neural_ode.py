@@ -18,7 +18,7 @@ from benchmarks.serving import fresh_service, timed_fit, upload
 CASE = "neural-ode"
 CODE = (Path(__file__).parent / "models" / f"{CASE}.model").read_text()
 TARGET_RMSE = 0.033
-REPEATS = 3
+REPEATS = 5  # the first fit in each worker also loads torch, which the peer has done before its clock starts
 PEERS = {
     "Eager torch, the model as written": eager_torch_peer.AsWritten,
     "Eager torch, kinetics in closed form": eager_torch_peer.Decoder,

@@ -6,7 +6,7 @@ import pytest
 from anyio import CapacityLimiter
 from scipy.linalg import expm
 
-from app.routes import verbs
+from app.computing import compute
 from latentia.errors import CancelledError, LimitError
 from latentia.families.nlme import model as nlme
 from latentia.families.nlme.estimation import Estimation
@@ -63,15 +63,15 @@ def test_a_check_that_takes_too_long_is_left_to_the_job(monkeypatch):
     assert tried == [{"s": 1}]
 
 
-def test_a_direct_answer_that_takes_too_long_names_save_as(monkeypatch):
-    def endless(engine, id, verb, request, runtime):
+def test_a_direct_answer_that_takes_too_long_names_save_as():
+    def endless(runtime):
         while True:
             runtime.raise_if_cancelled()
 
     async def ask():
-        service = SimpleNamespace(settings=Settings(max_direct_seconds=0.01), computations=CapacityLimiter(1), engine=0)
-        await verbs.answer_directly(service, SimpleNamespace(receive=asyncio.Event().wait), "", "predict", None, "json")
+        service = SimpleNamespace(settings=Settings(max_direct_seconds=0.01), computations=CapacityLimiter(1))
+        client = SimpleNamespace(body=lambda: asyncio.sleep(0), receive=asyncio.Event().wait)
+        await compute(service, client, "json", "", endless)
 
-    monkeypatch.setattr(verbs, "answer", endless)
     with pytest.raises(LimitError, match="save_as"):
         asyncio.run(ask())

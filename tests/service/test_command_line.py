@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.service.harness import SPEC, THEOPHYLLINE, children, command, patients, running, serving, until
+from tests.service.harness import SPEC, THEOPHYLLINE, children, command, patients, running, serving, slow, until
 
 
 def test_help_imports_nothing_heavy(tmp_path):
@@ -50,6 +50,7 @@ def test_a_faulty_setup_is_explained(tmp_path, role, settings, named):
     assert "Traceback" not in run.stderr
 
 
+@slow
 def test_everything_survives_each_way_of_stopping_and_nothing_is_left_running(tmp_path):
     for name in ("app.py", "worker.py"):
         (tmp_path / name).write_text("raise SystemExit('The file of the user was imported.')")
@@ -71,6 +72,7 @@ def test_everything_survives_each_way_of_stopping_and_nothing_is_left_running(tm
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+@slow
 def test_torch_is_loaded_for_a_plain_table_and_not_for_population_models(tmp_path):
     with serving(tmp_path, workers=1) as service:
 

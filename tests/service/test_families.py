@@ -10,7 +10,7 @@ from latentia.families.options import VERB_OPTIONS
 from latentia.tables.pictures import picture_shapes
 from latentia.tables.reading import read_table
 from latentia.tables.writing import MEDIA_TYPES
-from tests.service.harness import MEASURES, patients, problem, serving
+from tests.service.harness import MEASURES, patients, problem, serving, slow
 
 QUICK = {"epochs": 3, "hidden": [8]}
 CLASSIFIER = {"family": "supervised", "targets": {"sick": "bernoulli"}, "ensemble": 1}
@@ -29,6 +29,7 @@ def npz(**arrays):
     return file.getvalue()
 
 
+@slow
 def test_every_family_gives_the_same_answers_after_a_restart(tmp_path):
     def answers(service):
         given = {}

@@ -104,6 +104,7 @@ def test_a_full_disk_refuses_new_work_and_holds_a_result_until_there_is_room(ser
     assert probe.made_by(service.finish(probe.start())) == probe.expected
 
 
+@slow
 def test_a_job_that_crashes_its_worker_every_time_fails_with_the_signal(service, probe):
     with probe.ending_once(attempts=1) as bystander:
         service.worker_of(bystander)
@@ -125,6 +126,7 @@ def test_a_job_that_runs_out_of_memory_fails_at_once_and_alone(service, probe):
     assert "LATENTIA_MAX_JOB_MEMORY_BYTES" in ended["error"]["detail"]
 
 
+@slow
 def test_a_short_fit_passes_long_jobs_that_fill_every_worker_and_the_queue_has_a_limit(service):
     service.await_idle_workers()
     first = [service.start_long_job() for _ in range(2)]

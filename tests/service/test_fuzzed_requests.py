@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 from tests.service.callers import caller
+from tests.service.harness import slow
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
+@slow
 def test_no_request_gets_a_server_error_or_a_reply_that_breaks_the_schema(service, tmp_path):
     client = caller(service)
     arguments = [

@@ -51,8 +51,8 @@ def test_the_log_is_json_and_holds_no_key_and_no_cell(tmp_path, monkeypatch, cap
             service.post("/v1/datasets", content=CELL, headers={"Content-Type": "multipart/form-data; boundary=b"}), 400
         )
         key = service.settings.key()
-    log = "".join(capfd.readouterr())
-    assert not [secret for secret in (CELL, key, "a-mistyped-key") if secret in log]
+    printed, log = capfd.readouterr()
+    assert not [secret for secret in (CELL, key, "a-mistyped-key") if secret in printed + log]
     lines = [json.loads(line) for line in log.splitlines()]
     failures = [line for line in lines if line.get("error") == "KeyError"]
     assert len({line["process"] for line in failures}) == 2

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from tests.service.harness import patients, problem, serving, until
+from tests.service.harness import patients, problem, serving, slow, until
 
 NETWORK = {"family": "supervised", "targets": {"a": "normal"}, "ensemble": 1, "epochs": 5}
 RATES = {"learning_rate": {"low": 1e-4, "high": 0.1, "log": True}}
@@ -48,6 +48,7 @@ def test_each_family_can_search_its_own_space(service, cohort, family):
     assert summary["validation_loss"] == min(trial["validation_loss"] for trial in trials)
 
 
+@slow
 def test_one_worker_finds_what_two_do(service, tmp_path):
     def search(on):
         request = {"model": NETWORK, "search": {"method": "bayesian", "trials": 8, "space": RATES}, "seed": 3}
@@ -58,6 +59,7 @@ def test_one_worker_finds_what_two_do(service, tmp_path):
         assert search(alone) == search(service)
 
 
+@slow
 def test_trials_fill_the_workers_survive_a_kill_let_a_short_job_by_and_stop_on_cancel(service):
     service.await_idle_workers()
     training, validation = service.upload(patients(100, seed=2)), service.upload(patients(30, seed=3))

@@ -4,8 +4,8 @@ from scipy.integrate import solve_ivp
 from scipy.special import expit
 
 from latentia.inference.weights import Scale, Weights, matrix
-from latentia.language.model import parse_model
 from latentia.language.activations import ACTIVATIONS
+from latentia.language.model import parse_model
 from latentia.solver import readouts, steps
 from latentia.solver.solution import Solution
 from tests.support import batch_and_inputs
