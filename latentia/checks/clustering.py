@@ -39,9 +39,6 @@ def cluster_embedding(embedding: NDArray[np.floating], options: Clustering, seed
 
 
 def _check(options: Clustering) -> None:
-    for name in ("radius", "min_size") if options.method == "hierarchical" else ("clusters",):
-        if getattr(options, name) is not None:
-            raise InputError(f"`{name}` does not apply to {options.method} clustering. Leave it out.")
     if (options.clusters or 0) > MOST_CLUSTERS:
         raise LimitError(f"The limit is {MOST_CLUSTERS:,} clusters. Ask for fewer.")
 

@@ -98,8 +98,6 @@ def _bin_strata(
         raise InputError(f"`x` has no value for {unplaced:,} of the samples. Leave them out with `where`.")
     if bins is not None and not is_numeric:
         raise InputError("`x` is text, so each of its levels is a bin. Leave out `bins`.")
-    if isinstance(bins, list) and not (np.diff(bins) > 0).all():
-        raise InputError("The edges in `bins` must rise from each to the next.")
     stratum: NDArray[Any] = np.zeros(len(x), dtype=np.intp)
     if strata.shape[1]:
         stratum = strata.groupby(list(strata.columns), dropna=False).ngroup().to_numpy()

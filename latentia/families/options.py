@@ -2,9 +2,10 @@
 
 import secrets
 from functools import cached_property
-from typing import Annotated, Literal
+from itertools import pairwise
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from latentia.families.specs import Strict
 from latentia.families.trial_options import Covariates, Metrics, Regimen
@@ -52,6 +53,13 @@ class Clustering(Strict):
     radius: float | None = Field(default=None, gt=0, description="DBSCAN: a neighbourhood. Chosen if not given.")
     min_size: int | None = Field(default=None, ge=2, description="DBSCAN: the neighbours that make a core point.")
 
+    @model_validator(mode="after")
+    def refuse_idle_fields(self) -> Self:
+        for name in ("radius", "min_size") if self.method == "hierarchical" else ("clusters",):
+            if getattr(self, name) is not None:
+                raise ValueError(f"`{name}` does not apply to {self.method} clustering. Leave it out")
+        return self
+
 
 class EncodeOptions(RowOptions):
     method: Literal["exact", "amortized", "variational"] | None = Field(
@@ -85,6 +93,12 @@ class VpcOptions(Options):
     )
     stratify: Names = Field(default=[], max_length=3, description="Columns that split the check into panels.")
     prediction_corrected: bool = False
+
+    @model_validator(mode="after")
+    def require_rising_edges(self) -> Self:
+        if isinstance(self.bins, list) and any(low >= high for low, high in pairwise(self.bins)):
+            raise ValueError("The edges in `bins` must rise from each to the next")
+        return self
 
 
 class IndividualFitsOptions(Options):

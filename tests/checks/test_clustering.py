@@ -49,5 +49,3 @@ def test_identical_points_are_one_cluster_and_failed_ones_are_noise(method):
 def test_refusals():
     with pytest.raises(InputError, match="at least 6 embeddings"):
         cluster_embedding(np.eye(4), Clustering(method="hierarchical", clusters=6), 0)
-    with pytest.raises(InputError, match="`clusters` does not apply"):
-        cluster_embedding(np.eye(4), Clustering(method="dbscan", clusters=2), 0)

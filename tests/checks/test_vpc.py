@@ -77,7 +77,6 @@ def test_a_quantile_under_another_samples_limit_is_unknown():
     ("options", "words"),
     [
         ({"x": [1, np.nan]}, "no value for 1"),
-        ({"bins": [2.0, 1.0]}, "must rise"),
         ({"bins": [5.0, 6.0]}, "No observation"),
         ({"x": ["a", "b"], "bins": 2}, "text"),
         ({"typical": np.array([1.0, -1])}, "0 or more"),

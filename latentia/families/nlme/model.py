@@ -36,7 +36,7 @@ from latentia.inference.weights import Weights
 from latentia.language.model import Definition, parse_model
 from latentia.runtime import Runtime
 from latentia.solver.design import Design, bind
-from latentia.tables.columns import find_column
+from latentia.tables.columns import find_column, require_column
 from latentia.tables.reading import read_table
 
 Data = pd.DataFrame | None
@@ -173,6 +173,8 @@ class NlmeModel(Model):
         if options.draws and options.method != "variational":
             raise InputError('`draws` come from a posterior. Add `"method": "variational"`.')
         design, population = self._bind_values(data, options)
+        for name in options.keep:
+            require_column(design.events.table, name, "it is to be copied")
         if options.method == "amortized":
             from latentia.families.nlme.encoder import serving
 
