@@ -3,13 +3,12 @@
 from anyio import to_thread
 from fastapi import Response
 
-from app.formats import fact_headers
 from app.routes.datasets import Dataset
-from app.routes.jobs import read_job, wait_for
+from app.routes.jobs import read_job, reply_of, wait_for
 from app.routes.models import Model
 from app.service import Service
 from latentia.errors import NotFoundError
-from latentia.store import jobs, records, schema
+from latentia.store import records, schema
 from latentia.store.problems import ConflictError
 from latentia.store.records import Record
 
@@ -29,5 +28,6 @@ async def replay(service: Service, receipt: Record, prefer: str | None) -> Respo
             f"This request made the {records.noun(table)} {id}, which has since been deleted. "
             "To make another, send a new `Idempotency-Key`."
         ) from None
-    headers |= fact_headers({"seed": queued["request"].get("seed")})
-    return Response(job.model_dump_json(), 202 if job.status in jobs.UNFINISHED else 200, headers, "application/json")
+    reply = reply_of(job, queued["request"])
+    reply.headers.update(headers)
+    return reply

@@ -71,8 +71,11 @@ async def start_job(service: Service, prepare: Callable[[], jobs.Order], prefer:
         return job
 
     submitted = await to_thread.run_sync(submit, limiter=service.computations)
-    job = await wait_for(service, Job(**submitted), prefer)
-    headers = {"Location": f"/v1/jobs/{job.id}", **fact_headers({"seed": submitted["request"].get("seed")})}
+    return reply_of(await wait_for(service, Job(**submitted), prefer), submitted["request"])
+
+
+def reply_of(job: Job, request: Record) -> Response:
+    headers = {"Location": f"/v1/jobs/{job.id}", **fact_headers({"seed": request.get("seed")})}
     return Response(job.model_dump_json(), 202 if job.status in jobs.UNFINISHED else 200, headers, "application/json")
 
 
