@@ -56,7 +56,7 @@ class Attempt:
 
     def compute(self) -> Ending:
         try:
-            sharing = max(1, workers.count_busy_here(self.engine, self.settings.lease_seconds))
+            sharing = partial(workers.count_busy_here, self.engine, self.settings.lease_seconds)
             runtime = replace(self.runtime, threads=threads_for(self.claim, self.settings.cores, sharing))
             return resolve_name(KINDS[self.claim.kind])(self.engine, self.claim, runtime)
         except MemoryError:

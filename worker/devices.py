@@ -1,7 +1,7 @@
 """The device and the threads that a job gets. Only torch can find a GPU, and it is loaded no sooner than it must be."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -44,12 +44,12 @@ def require_device(device: str | None) -> None:
         )
 
 
-def threads_for(claim: Claim, cores: int, jobs_here: int) -> int:
+def threads_for(claim: Claim, cores: int, count_jobs_here: Callable[[], int]) -> int:
     """torch's digits depend on its threads, so what it is given must not depend on how busy the machine is."""
     if claim.parent:
         return 1
     is_torch_fit = claim.kind == "fit" and claim.request["model"]["family"] != "nlme"
-    return cores if is_torch_fit else max(1, cores // jobs_here)
+    return cores if is_torch_fit else max(1, cores // max(1, count_jobs_here()))
 
 
 @contextmanager

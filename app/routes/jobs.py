@@ -1,4 +1,3 @@
-import math
 import re
 import time
 from collections.abc import AsyncIterator, Callable
@@ -27,6 +26,7 @@ from worker.broker import wake_worker
 router = guarded_router("jobs")
 
 MAX_WAIT_SECONDS = 600
+SHORTEST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.002, 0.25
 # The OpenAPI page would send a default of "" in place of the example.
 Prefer = Annotated[
     str | None,
@@ -80,22 +80,32 @@ def reply_of(job: Job, request: Record) -> Response:
 
 
 async def wait_for(service: Service, job: Job, prefer: str | None) -> Job:
-    if wait := re.search(r'\bwait\s*=\s*"?(\d+(\.\d+)?)', prefer or "", re.IGNORECASE):
-        async for change in changes(service, job, min(float(wait[1]), MAX_WAIT_SECONDS)):
-            job = change
-    return job
-
-
-async def changes(service: Service, job: Job, seconds: float = math.inf) -> AsyncIterator[Job]:
-    """Each new state of a job, until it ends or the time is up."""
+    wait = re.search(r'\bwait\s*=\s*"?(\d+(\.\d+)?)', prefer or "", re.IGNORECASE)
+    if not wait or job.status not in jobs.UNFINISHED:
+        return job
     start = time.monotonic()
-    while job.status in jobs.UNFINISHED and (waited := time.monotonic() - start) < seconds:
-        # The pause grows with the wait, so that a short job is seen to end at once and a long one costs little.
-        await anyio.sleep(min(max(0.005, waited / 50), 0.25))
-        latest = await to_thread.run_sync(read_job, job.id, service)
-        if latest != job:
+    while time.monotonic() - start < min(float(wait[1]), MAX_WAIT_SECONDS):
+        await pause_after(start)
+        # Without its parts' progress, which matters only if the time runs out.
+        record = await to_thread.run_sync(records.fetch, service.engine, schema.jobs, job.id)
+        if record["status"] not in jobs.UNFINISHED:
+            return Job(**record)
+    return await to_thread.run_sync(read_job, job.id, service)
+
+
+async def changes(service: Service, job: Job) -> AsyncIterator[Job]:
+    """Each new state of a job, until it ends."""
+    start = time.monotonic()
+    while job.status in jobs.UNFINISHED:
+        await pause_after(start)
+        if (latest := await to_thread.run_sync(read_job, job.id, service)) != job:
             job = latest
             yield job
+
+
+async def pause_after(start: float) -> None:
+    """The pause grows with the wait, so that a short job is seen to end at once and a long one costs little."""
+    await anyio.sleep(min(max(SHORTEST_PAUSE_SECONDS, (time.monotonic() - start) / 50), LONGEST_PAUSE_SECONDS))
 
 
 def read_job(id: str, service: CurrentService) -> Job:

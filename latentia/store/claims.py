@@ -6,13 +6,32 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Double, Engine, Executable, Row, bindparam, case, exists, func, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Double,
+    Engine,
+    Executable,
+    Row,
+    Text,
+    bindparam,
+    case,
+    exists,
+    func,
+    select,
+    update,
+)
 
 from latentia.store import workspaces
 from latentia.store.database import now
 from latentia.store.schema import jobs, workers
 
 UNFINISHED = ("queued", "running")
+# Only a change is written, so that a worker which finds nothing to do costs no flush of the disk.
+NOTE_JOB = (
+    update(workers)
+    .where(workers.c.name == bindparam("worker"), workers.c.job.is_distinct_from(bindparam("doing", type_=Text)))
+    .values(job=bindparam("doing"))
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +76,7 @@ def claim(
             asked = {"whose": queue.workspace, "name": worker, "time": time.time()}
             if row := connection.execute(taking, asked).first():
                 break
-        connection.execute(update(workers).where(workers.c.name == worker).values(job=row.id if row else None))
+        connection.execute(NOTE_JOB, {"worker": worker, "doing": row.id if row else None})
     return Claim(**row._asdict()) if row else None
 
 

@@ -10,12 +10,11 @@ from sqlalchemy.exc import IntegrityError
 
 from latentia.errors import InputError, NotFoundError
 from latentia.store import records, workspaces
-from latentia.store.claims import UNFINISHED, Claim
-from latentia.store.claims import claim as claim
+from latentia.store.claims import NOTE_JOB, UNFINISHED, Claim
 from latentia.store.database import now, to_json
 from latentia.store.problems import QueueFullError, WorkerLostError, problem_of
 from latentia.store.records import Record
-from latentia.store.schema import checkpoints, datasets, job_inputs, jobs, models, workers
+from latentia.store.schema import checkpoints, datasets, job_inputs, jobs, models
 
 MAX_LOST_ATTEMPTS = 3
 
@@ -104,7 +103,7 @@ def fail(engine: Engine, claim: Claim, error: Exception) -> bool:
 
 def free_worker(connection: Connection, claim: Claim) -> None:
     """With the commit itself, or the worker would seem for a moment to be stuck in a job that has ended."""
-    connection.execute(update(workers).where(workers.c.name == claim.worker).values(job=None))
+    connection.execute(NOTE_JOB, {"worker": claim.worker, "doing": None})
 
 
 def cancel(engine: Engine, id: str) -> None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from sqlalchemy import Engine, func, select
 
-from latentia.store.jobs import UNFINISHED
+from latentia.store.claims import UNFINISHED
 from latentia.store.schema import jobs
 
 # Not by `parent`, which tempts the planner to an index in which nearly every job has the same entry.

@@ -11,7 +11,8 @@ from typing import Any
 from sqlalchemy import Engine, func, select, update
 
 from latentia.store import records
-from latentia.store.jobs import UNFINISHED, Claim, free_worker, new_job, put_back
+from latentia.store.claims import UNFINISHED, Claim
+from latentia.store.jobs import free_worker, new_job, put_back
 from latentia.store.records import Record
 from latentia.store.schema import jobs
 
@@ -46,9 +47,10 @@ def split(engine: Engine, claim: Claim, into: Split, progress: Record) -> bool:
         if not is_held:
             return False
         earlier = connection.execute(select(func.count()).where(jobs.c.parent == claim.id)).scalar_one()
-        for number, request in enumerate(into.requests, earlier + 1):
-            place = {"parent": claim.id, "number": number, "workspace": claim.workspace, "wants_gpu": into.wants_gpu}
-            connection.execute(jobs.insert(), new_job(into.kind, request) | place)
+        place = {"parent": claim.id, "workspace": claim.workspace, "wants_gpu": into.wants_gpu}
+        numbered = enumerate(into.requests, earlier + 1)
+        if new := [new_job(into.kind, request) | place | {"number": number} for number, request in numbered]:
+            connection.execute(jobs.insert(), new)
     return True
 
 

@@ -94,6 +94,7 @@ jobs = Table(
     Column("attachment", LargeBinary),
     Index("ix_jobs_status_created_at", "status", "created_at"),
     Index("ix_jobs_workspace_created_at", "workspace", "created_at"),
+    Index("ix_jobs_workspace_status", "workspace", "status"),
 )
 
 # What unfinished jobs read. The foreign keys keep it from being deleted under them.

@@ -31,7 +31,7 @@ def test_networks_get_a_gpu_if_there_is_one_and_give_their_threads_back(monkeypa
 )
 def test_only_a_population_fit_yields_threads_to_other_jobs(family, parent, threads):
     claim = Claim("b", 1, "fit", {"model": {"family": family}}, parent)
-    assert [devices.threads_for(claim, 8, jobs_here) for jobs_here in (1, 4)] == threads
+    assert [devices.threads_for(claim, 8, count) for count in (lambda: 1, lambda: 4)] == threads
 
 
 def test_only_networks_that_torch_trains_want_a_gpu():
