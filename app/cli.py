@@ -135,6 +135,8 @@ def main() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Compiled models may use 6 MiB of stack, and a thread can have as little as 2 by default.
     threading.stack_size(8 * 2**20)
+    # httpx loads rich, click and pygments for a command line of its own, unless that module is marked as absent.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     logs.configure()
     try:
         cli()

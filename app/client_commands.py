@@ -1,24 +1,34 @@
-"""The commands that fit a model through a running service, and look at its jobs and models."""
+"""The commands that upload data, run jobs, and look at a service's jobs and models."""
 
 from __future__ import annotations
 
-import sys
-from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from app import terminal, verb_commands
-from app.terminal import PANEL, AsJson, ExitCode, Fields, Quiet, Request, Seed, Where, connected, print_json, say
+from app.terminal import PANEL, AsJson, ExitCode, Fields, ModelId, Quiet, Request, Seed, Where, connected, say, show
 
 if TYPE_CHECKING:
     from latentia.client import Job, Model
-    from latentia.client.display import Shown
 
 cli = typer.Typer()
 cli.add_typer(verb_commands.cli)
 
 Limit = Annotated[int, typer.Option(min=1, help="How many to list, the newest first.")]
+
+
+@cli.command(rich_help_panel=PANEL)
+def upload(
+    file: Annotated[Path, typer.Argument(help="A table, or pictures.")],
+    name: Annotated[str | None, typer.Option(help="A label. By default, the file's name.")] = None,
+    as_json: AsJson = False,
+    quiet: Quiet = False,
+) -> None:
+    """Store a data file and print its id, which other commands take as dataset:ID."""
+    with connected(as_json=as_json, quiet=quiet) as client:
+        terminal.show_id(client.upload(file, name=name).record, as_json)
 
 
 @cli.command(rich_help_panel=PANEL)
@@ -39,12 +49,40 @@ def fit(
         spec = terminal.spec_of(model) | ({"method": method} if method else {})
         body = terminal.body_of(request, fields, {"model": spec, "where": where, "seed": seed})
         rows = terminal.data_of(client, data)
-        if not detach:
-            finish_fit(client.fit(rows, **body), as_json)
-        elif as_json:
-            print_json(client.start_fit(rows, **body).record)
+        if detach:
+            terminal.show_id(client.start_fit(rows, **body).record, as_json)
         else:
-            print(client.start_fit(rows, **body).id)
+            finish_fit(client.fit(rows, **body), as_json)
+
+
+@cli.command(rich_help_panel=PANEL)
+def assess(
+    model: ModelId,
+    data: Annotated[str, typer.Argument(help=f"{terminal.DATA_HELP} Rows that the fit never saw.")],
+    where: Where = None,
+    seed: Seed = None,
+    as_json: AsJson = False,
+    quiet: Quiet = False,
+) -> None:
+    """Score a model's predictions on held-out data, or the realism and privacy of its synthetic rows."""
+    with connected(as_json=as_json, quiet=quiet) as client:
+        report = client.model(model).assess(terminal.data_of(client, data), where=where, seed=seed)
+        show(report, report, as_json)
+
+
+@cli.command(rich_help_panel=PANEL)
+def bootstrap(
+    model: ModelId,
+    samples: Annotated[int, typer.Option(help="How many times the subjects are resampled.")] = 200,
+    stratify: Annotated[list[str] | None, typer.Option(help="A column whose groups keep their sizes.")] = None,
+    seed: Seed = None,
+    as_json: AsJson = False,
+    quiet: Quiet = False,
+) -> None:
+    """Refit a population model to resampled subjects, and print an interval for each parameter."""
+    with connected(as_json=as_json, quiet=quiet) as client:
+        report = client.model(model).bootstrap(samples=samples, stratify=stratify or [], seed=seed)
+        show(report, report, as_json)
 
 
 @cli.command(rich_help_panel=PANEL)
@@ -105,15 +143,6 @@ def finish_fit(model: Model, as_json: bool) -> None:
         raise typer.Exit(ExitCode.NOT_CONVERGED)
 
 
-def show(thing: Shown, record: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        print_json(record)
-    elif sys.stdout.isatty() and sys.stderr.isatty():
-        print(replace(thing.card(), warnings=()).text())  # they are on the screen already
-    else:
-        print(thing)
-
-
 def show_list(records: list[dict[str, Any]], fields: tuple[str, ...], as_json: bool) -> None:
     from latentia.client.display import text_table
 
@@ -123,7 +152,7 @@ def show_list(records: list[dict[str, Any]], fields: tuple[str, ...], as_json: b
         for record in records
     ]
     if as_json:
-        print_json(records)
+        terminal.print_json(records)
     elif rows:
         print(*text_table(rows), sep="\n")
     else:

@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,10 +18,12 @@ from latentia.errors import InputError, LatentiaError
 
 if TYPE_CHECKING:
     from latentia.client import Client, Dataset
+    from latentia.client.display import Shown
 
 PANEL = "Work with a running service"
 DATA_HELP = "A data file, or dataset:ID."
 
+ModelId = Annotated[str, typer.Argument(help="A model's id, as `latentia fit` and `latentia models` show it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress or notes. Warnings still show.")]
 Where = Annotated[str | None, typer.Option(help="A condition that rows must meet, such as 'WT > 60'.")]
@@ -44,7 +47,7 @@ def connected(*, as_json: bool, quiet: bool = False) -> Iterator[Client]:
 
     show_others = warnings.showwarning
 
-    def show(message: Any, category: type[Warning], *rest: Any, **named: Any) -> None:
+    def show_warning(message: Any, category: type[Warning], *rest: Any, **named: Any) -> None:
         if category is LatentiaWarning:
             say(f"Warning: {message}")
         else:
@@ -52,7 +55,7 @@ def connected(*, as_json: bool, quiet: bool = False) -> Iterator[Client]:
 
     try:
         with warnings.catch_warnings(action="always", category=LatentiaWarning), Client(quiet=quiet) as client:
-            warnings.showwarning = show
+            warnings.showwarning = show_warning
             yield client
     except BrokenPipeError:
         raise
@@ -74,7 +77,25 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
-def data_of(client: Client, argument: str) -> Dataset | Path:
+def show(thing: Shown, record: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(record)
+    elif sys.stdout.isatty() and sys.stderr.isatty():
+        print(replace(thing.card(), warnings=()).text())  # they are on the screen already
+    else:
+        print(thing)
+
+
+def show_id(record: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(record)
+    else:
+        print(record["id"])
+
+
+def data_of(client: Client, argument: str | None) -> Dataset | Path | None:
+    if argument is None:
+        return None
     kind, _, id = argument.partition(":")
     return client.dataset(id) if kind == "dataset" and id else Path(argument)
 

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import io
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 import typer
 
 from app import terminal
-from app.terminal import PANEL, AsJson, Fields, Quiet, Request, Seed, Where, connected, print_json, say
-from latentia.errors import InputError
+from app.terminal import PANEL, AsJson, Fields, ModelId, Quiet, Request, Seed, Where, connected, print_json, say
+from latentia.errors import InputError, LimitError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from latentia.client import Client, Model
+    from latentia.client import Client, Dataset, Model
 
 cli = typer.Typer()
 
@@ -28,9 +29,9 @@ VERBS = {
     "predict": "Give predictions, and a population model's residuals.",
     "score": "Give the log-likelihood of each subject or row.",
     "vpc": "Run a visual predictive check. Save its chart with -o vpc.png.",
+    "gof": "Give a population model's goodness of fit: its predictions and residuals at the fitted samples.",
+    "npde": "Give a population model's normalised prediction distribution errors.",
 }
-TABLE_FORMATS = ("csv", "json", "parquet", "arrow")
-CHART_FORMATS = ("png", "svg")
 ROWS_ON_A_TERMINAL = 40
 
 Output = Annotated[
@@ -42,7 +43,7 @@ Output = Annotated[
 def add_command(verb: str, description: str) -> None:
     @cli.command(verb, help=description, rich_help_panel=PANEL)
     def run_verb(
-        model: Annotated[str, typer.Argument(help="A model's id, as `latentia fit` and `latentia models` show it.")],
+        model: ModelId,
         data: Annotated[str | None, typer.Argument(help=f"{terminal.DATA_HELP} By default, the training rows.")] = None,
         where: Where = None,
         seed: Seed = None,
@@ -53,36 +54,30 @@ def add_command(verb: str, description: str) -> None:
         as_json: AsJson = False,
         quiet: Quiet = False,
     ) -> None:
+        from latentia.client.display import listed
+
         format = format_of(output, as_json)
         with connected(as_json=as_json, quiet=quiet) as client, named_model(client, model, verb) as chosen:
             body = terminal.body_of(request, fields, {"where": where, "seed": seed, "save_as": save_as})
-            rows = None if data is None else terminal.data_of(client, data)
+            rows = terminal.data_of(client, data)
             if output and output.exists() and any(output.samefile(p) for p in (rows, request) if isinstance(p, Path)):
                 raise InputError(f"The result would replace its own input, {output}. Name another file.")
             if (name := body.pop("save_as", None)) is not None:
                 if output:
                     raise InputError("The table goes either to --output or to --save-as. Remove one.")
-                dataset = chosen.save_as(name, verb, rows, **body)
-                print(json.dumps(dataset.record, indent=2) if as_json else dataset.id)
+                terminal.show_id(chosen.save_as(name, verb, rows, **body).record, as_json)
                 return
-            if output and format in CHART_FORMATS:
-                chart = chosen.chart(verb, rows, **body)
-                chart.save(output)
-                facts: dict[str, Any] = {"seed": chart.seed}
-            else:
-                table = chosen.run(verb, rows, **body)
-                facts = {str(name): value for name, value in table.attrs.items()}
-                write(table, facts, format, output)
+            facts = deliver(chosen, verb, rows, body, format, output)
             if not quiet:
-                from latentia.client.display import listed
-
                 say(listed(facts))
 
 
 def format_of(output: Path | None, as_json: bool) -> str:
+    from latentia.client.downloads import MEDIA_TYPES
+
     if output is None:
         return "json" if as_json else "csv"
-    allowed = ("json",) if as_json else TABLE_FORMATS + CHART_FORMATS
+    allowed = ["json"] if as_json else list(MEDIA_TYPES)
     if (format := output.suffix.lower()[1:]) not in allowed:
         raise typer.BadParameter(f"End the name in .{' or .'.join(allowed)}.", param_hint="--output")
     return format
@@ -103,22 +98,51 @@ def named_model(client: Client, argument: str, verb: str) -> Iterator[Model]:
         model.delete()
 
 
-def write(table: pd.DataFrame, facts: dict[str, Any], format: str, output: Path | None) -> None:
-    from latentia.client.display import text_table
+def deliver(
+    model: Model, verb: str, rows: Dataset | Path | None, body: dict[str, Any], format: str, output: Path | None
+) -> dict[str, Any]:
+    """The service's own bytes go to the file or the pipe as they arrive. Gives the facts of the reply."""
+    from latentia.client import ServiceError
+    from latentia.client.downloads import whole_or_not_at_all
+
+    if output is None and sys.stdout.isatty():
+        content = io.BytesIO()
+        facts = model.write_result(content, "json" if format == "json" else "arrow", verb, rows, **body)
+        if format == "json":
+            print_json(json.loads(content.getvalue()))
+        else:
+            show_first_rows(content.getvalue())
+        return facts
+    with whole_or_not_at_all(output) if output else nullcontext(sys.stdout.buffer) as sink:
+        try:
+            facts = model.write_result(sink, format, verb, rows, **body)
+        except ServiceError as error:
+            if error.problem["title"] != LimitError.title or format not in ("csv", "json"):
+                raise
+            facts = write_from_arrow(sink, format, model.run(verb, rows, **body))
+        sink.flush()
+    return facts
+
+
+def write_from_arrow(sink: BinaryIO, format: str, table: pd.DataFrame) -> dict[str, Any]:
+    """The service gives more rows as Arrow than as text."""
     from latentia.tables.writing import write_table
 
-    if output:
-        output.write_bytes(write_table(table, format, facts))
-    elif not sys.stdout.isatty():
-        sys.stdout.buffer.write(write_table(table, format, facts))
-        sys.stdout.buffer.flush()
-    elif format == "json":
-        print_json(json.loads(write_table(table, format, facts)))
-    else:
-        shown = table.head(ROWS_ON_A_TERMINAL)
-        print(*text_table(shown.to_dict("records"), digits=6), sep="\n")  # type: ignore[arg-type]
-        if len(table) > len(shown):
-            print(f"... and {len(table) - len(shown):,} more rows. Save them all with --output, or use a pipe.")
+    facts = {str(name): value for name, value in table.attrs.items()}
+    sink.write(write_table(table, format, facts))
+    return facts
+
+
+def show_first_rows(content: bytes) -> None:
+    import pyarrow as pa
+
+    from latentia.client.display import text_table
+
+    table = pa.ipc.open_stream(content).read_all()
+    shown = table.slice(0, ROWS_ON_A_TERMINAL).to_pylist()
+    print(*text_table(shown, digits=6), sep="\n")
+    if len(table) > len(shown):
+        print(f"... and {len(table) - len(shown):,} more rows. Save them all with --output, or use a pipe.")
 
 
 for verb, description in VERBS.items():

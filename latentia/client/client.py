@@ -8,6 +8,7 @@ from latentia.client.address import address_of
 from latentia.client.connection import Connection
 from latentia.client.resources import Data, Dataset, Job, Model, Source, naming
 from latentia.client.results import ARROW, table_of
+from latentia.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,18 +36,16 @@ class Client:
         """Store a DataFrame, or a file by its path or its bytes."""
         return Dataset.upload(self._connection, source, name)
 
-    def fit(self, data: Data, model: Spec, **options: Any) -> Model:
+    def fit(self, data: Data | None, model: Spec, **options: Any) -> Model:
         """Wait for the fitted model. `options` are `where`, `seed`, `validation`, `search` and `start_from`."""
-        spec = spec_of(model)
-        with naming(self._connection, data, keep=True) as named:
-            job = self.start_fit(named.get("dataset"), spec, **options).wait()
+        with naming(self._connection, data, options | {"model": spec_of(model)}, keep=True) as body:
+            job = Job.start(self._connection, "fit", body).wait()
         return job.model()
 
     def start_fit(self, data: Data | None, model: Spec, **options: Any) -> Job:
         """Queue a fit, and return at once."""
-        spec = spec_of(model)
-        with naming(self._connection, data, keep=True) as named:
-            return Job.start(self._connection, "fit", dict(model=spec, **named, **options))
+        with naming(self._connection, data, options | {"model": spec_of(model)}, keep=True) as body:
+            return Job.start(self._connection, "fit", body)
 
     def define(self, model: Spec, *, values: Mapping[str, float] | None = None) -> Model:
         """A population model at given values, with no fit."""
@@ -99,4 +98,6 @@ class Client:
 def spec_of(model: Spec) -> dict[str, Any]:
     if isinstance(model, Path):
         model = model.read_text(encoding="utf-8-sig")
+    if not isinstance(model, str | Mapping):
+        raise InputError(f"A model cannot be a {type(model).__name__}. Give its text, or a spec with a `family`.")
     return {"family": "nlme", "code": model} if isinstance(model, str) else dict(model)

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Self, TypeAlias
 
 import httpx
 
+from latentia.client import downloads
 from latentia.client.connection import Connection, new_token, route
 from latentia.client.display import Card, Shown, listed
 from latentia.client.errors import ServiceError, warn
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 Source: TypeAlias = "pd.DataFrame | Path | str | bytes"  # text is a path
 Data: TypeAlias = "Dataset | Source"
 PAGE = 1000
+REDRAW_SECONDS, QUIET_WAIT_SECONDS = 0.25, 30
 HEADLINE = ("method", "ofv", "aic", "bic", "subjects", "samples")
 # A saved table's notes hold its warnings, between where it came from and its facts as `name: JSON`.
 BOOKKEEPING = re.compile(r'Made by \w+ with model \S+$|[a-z0-9_]+: (["\[{].*|[-+.e\d]+|true|false|null)$')
@@ -69,7 +71,16 @@ class Resource(Shown):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Dataset(Resource):
+class Charted(Resource):
+    def charts(self) -> list[str]:
+        return [item["name"] for item in self._connection.get(self._route("charts")).json()["items"]]
+
+    def _chart(self, name: str, query: Mapping[str, Any]) -> Chart:
+        return chart_of(self._connection, self._connection.get(self._route("charts", f"{name}.json"), **query))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Dataset(Charted):
     collection = "datasets"
     name: str | None
     row_count: int
@@ -101,11 +112,8 @@ class Dataset(Resource):
         self._connection.tell(joined.notes)
         return joined
 
-    def charts(self) -> list[str]:
-        return [item["name"] for item in self._connection.get(self._route("charts")).json()["items"]]
-
     def chart(self, name: str, *, where: str | None = None) -> Chart:
-        return chart_of(self._connection, self._connection.get(self._route("charts", f"{name}.json"), where=where))
+        return self._chart(name, {"where": where})
 
     def card(self) -> Card:
         title = f"Dataset {self.id}{f' ({self.name})' if self.name else ''}: {self.row_count:,} rows"
@@ -113,14 +121,18 @@ class Dataset(Resource):
 
 
 @contextmanager
-def naming(connection: Connection, data: Data | None, *, keep: bool = False) -> Iterator[dict[str, Any]]:
-    """The fields that name `data` in a request. What is uploaded for it is deleted after, unless a result needs it."""
+def naming(
+    connection: Connection, data: Data | None, options: dict[str, Any], *, keep: bool = False
+) -> Iterator[dict[str, Any]]:
+    """`options` with `data` named among them. What is uploaded for it is deleted after, unless a result needs it."""
+    if data is not None and "dataset" in options:
+        raise InputError("The data are given twice. Remove `dataset`.")
     if data is None or isinstance(data, Dataset):
-        yield {"dataset": data} if data else {}
+        yield options | ({"dataset": data.id} if data else {})
         return
     dataset, is_needed = Dataset.upload(connection, data), False
     try:
-        yield {"dataset": dataset}
+        yield options | {"dataset": dataset.id}
         is_needed = keep
     finally:
         if not is_needed:
@@ -163,11 +175,13 @@ class Job(Resource):
     def wait(self, *, cancel_on_interrupt: bool = True) -> Job:
         """The job once it has succeeded. If it fails or is cancelled, this raises."""
         job: Job = self
+        # The service answers as soon as the job ends, so short waits serve only to redraw the progress.
+        seconds = min(QUIET_WAIT_SECONDS, self._connection.timeout / 2) if self._connection.quiet else REDRAW_SECONDS
         with closing(ProgressLine(f"Job {self.id}", quiet=self._connection.quiet)) as line:
             try:
                 while not job.has_ended:
                     line.show(job.status, job.progress)
-                    reply = self._connection.get(self._route(), headers={"Prefer": "wait=0.25"})
+                    reply = self._connection.get(self._route(), headers={"Prefer": f"wait={seconds}"})
                     job = Job.of(self._connection, reply.json())
             except KeyboardInterrupt:
                 if cancel_on_interrupt:
@@ -192,8 +206,7 @@ class Job(Resource):
     def report(self) -> Report:
         """Waits for the report that it makes."""
         report = Report(self._made("report"))
-        self._connection.tell(report.get("notes", []))
-        warn(report.get("warnings", []))
+        self._connection.pass_on(report)
         return report
 
     def _made(self, what: str) -> Any:
@@ -209,7 +222,7 @@ class Job(Resource):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Model(Resource):
+class Model(Charted):
     """A verb's `options` are the fields of its request. Without `data`, a fitted model uses its training rows."""
 
     collection = "models"
@@ -258,36 +271,50 @@ class Model(Resource):
 
     def run(self, verb: str, data: Data | None = None, **options: Any) -> pd.DataFrame:
         """The table of any verb that answers directly, such as `gof` or `npde`."""
-        return table_of(self._connection, self._ask(verb, data, options, ARROW))
+        with self._asking(verb, data, options, ARROW) as reply:
+            return table_of(self._connection, reply)
 
-    def charts(self) -> list[str]:
-        return [item["name"] for item in self._connection.get(self._route("charts")).json()["items"]]
+    def save_result(self, path: str | Path, verb: str, /, data: Data | None = None, **options: Any) -> dict[str, Any]:
+        """Write a verb's table or chart to a file, in the format of its suffix, and give the facts of the reply."""
+        format = downloads.format_of(Path(path))
+        with downloads.whole_or_not_at_all(Path(path)) as file:
+            return self.write_result(file, format, verb, data, **options)
+
+    def write_result(
+        self, sink: BinaryIO, format: str, verb: str, /, data: Data | None = None, **options: Any
+    ) -> dict[str, Any]:
+        """The same to an open file or a pipe, which keeps what had arrived if the reply breaks off."""
+        with self._asking(verb, data, options, downloads.MEDIA_TYPES[format], stream=True) as reply:
+            facts = downloads.facts_of(reply)
+            self._connection.pass_on(facts)  # first, since a pipe's reader may leave early
+            downloads.copy(reply, sink)
+        return facts
 
     def chart(self, name: str, data: Data | None = None, **options: Any) -> Chart:
         """The chart of a verb, with that verb's options, or another of those that `charts` lists."""
         if name in self.verbs:
-            return chart_of(self._connection, self._ask(name, data, options, VEGA_LITE))
-        with naming(self._connection, data) as named:
-            query = {field: dataset.id for field, dataset in named.items()} | options
-            return chart_of(self._connection, self._connection.get(self._route("charts", f"{name}.json"), **query))
+            with self._asking(name, data, options, VEGA_LITE) as reply:
+                return chart_of(self._connection, reply)
+        with naming(self._connection, data, options) as query:
+            return self._chart(name, query)
 
     def save_as(self, name: str, verb: str, data: Data | None = None, **options: Any) -> Dataset:
         """Run a verb as a job, and keep its table in the service."""
-        with naming(self._connection, data, keep=True) as named:
-            job = self.start(verb, **named, **options, save_as=name).wait()
+        with naming(self._connection, data, options | {"save_as": name}, keep=True) as body:
+            job = self.start(verb, **body).wait()
         return job.dataset()
 
     def bootstrap(self, *, samples: int, **options: Any) -> Report:
         return self.start("bootstrap", samples=samples, **options).report()
 
     def assess(self, data: Data | None = None, **options: Any) -> Report:
-        with naming(self._connection, data) as named:
-            return self.start("assess", **named, **options).report()
+        with naming(self._connection, data, options) as body:
+            return self.start("assess", **body).report()
 
     def with_encoder(self, data: Data | None = None, **options: Any) -> Model:
         """A copy that can `encode` with `method="amortized"`."""
-        with naming(self._connection, data, keep=True) as named:
-            job = self.start("encoder", **named, **options).wait()
+        with naming(self._connection, data, options, keep=True) as body:
+            job = self.start("encoder", **body).wait()
         return job.model()
 
     def start(self, verb: str, **body: Any) -> Job:
@@ -304,11 +331,16 @@ class Model(Resource):
         """Write the estimates, warnings and charts as one HTML file."""
         Path(path).write_bytes(self._connection.get(self._route("report.html")).content)
 
-    def _ask(self, verb: str, data: Data | None, options: dict[str, Any], accept: str) -> httpx.Response:
+    @contextmanager
+    def _asking(
+        self, verb: str, data: Data | None, options: dict[str, Any], accept: str, *, stream: bool = False
+    ) -> Iterator[httpx.Response]:
         if is_job(verb, options):
             raise InputError("This request is a job, and gives no table. Use the model's `save_as` or `start`.")
-        with naming(self._connection, data) as named:
-            return self._connection.post(self._route(verb), dict(**named, **options), accept=accept)
+        with naming(self._connection, data, options) as body:
+            reply = self._connection.post(self._route(verb), body, accept=accept, stream=stream)
+            with closing(reply):
+                yield reply
 
     def card(self) -> Card:
         state = {True: ": converged", False: ": DID NOT CONVERGE", None: ""}[self.converged]

@@ -12,13 +12,13 @@ import httpx
 
 from latentia.client.connection import Connection
 from latentia.client.display import Card, Shown, listed
-from latentia.client.errors import warn
+from latentia.client.downloads import MEDIA_TYPES, facts_of
 from latentia.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-ARROW = "application/vnd.apache.arrow.stream"
+ARROW = MEDIA_TYPES["arrow"]
 VEGA_LITE = "application/vnd.vegalite+json"
 
 
@@ -26,16 +26,14 @@ def table_of(connection: Connection, reply: httpx.Response) -> pd.DataFrame:
     from latentia.client.frames import from_arrow
 
     frame = from_arrow(reply.content)
-    connection.tell(frame.attrs.get("notes", []))
-    warn(frame.attrs.get("warnings", []))
+    connection.pass_on({str(name): value for name, value in frame.attrs.items()})
     return frame
 
 
 def chart_of(connection: Connection, reply: httpx.Response) -> Chart:
-    connection.tell(json.loads(reply.headers.get("Latentia-Notes", "[]")))
-    warn(json.loads(reply.headers.get("Latentia-Warnings", "[]")))
-    seed = reply.headers.get("Latentia-Seed")
-    return Chart(reply.json(), None if seed is None else int(seed))
+    facts = facts_of(reply)
+    connection.pass_on(facts)
+    return Chart(reply.json(), facts.get("seed"))
 
 
 @dataclass(frozen=True, repr=False)

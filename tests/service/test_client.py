@@ -147,6 +147,31 @@ def test_a_lost_reply_stores_nothing_twice(client, service, spoil, fault):
     assert service.totals()[0] == before
 
 
+def test_a_result_goes_to_a_file_with_its_facts_and_warnings(client, service, model, tmp_path, spoil):
+    fitted, path = client.model(model), tmp_path / "draws.parquet"
+    path.touch(mode=0o600)
+    facts = fitted.save_result(path, "simulate", where="ID == 1", seed=3)
+    assert pd.read_parquet(path).equals(fitted.simulate(where="ID == 1", seed=3))
+    assert (facts["seed"], facts["rows_used"], path.stat().st_mode & 0o777) == (3, 12, 0o600)
+    spoil("POST", "score", httpx.Response(200, headers=fact_headers({"warnings": ["Look out."], "method": "a b"})))
+    with pytest.warns(LatentiaWarning, match="Look out"):
+        assert fitted.save_result(tmp_path / "scores.csv", "score")["method"] == "a b"
+
+
+def test_a_result_that_breaks_off_leaves_the_old_file(client, model, tmp_path, spoil):
+    def broken():
+        yield b"ID,DV\n1,2\n"
+        raise httpx.RemoteProtocolError("incomplete chunked read")
+
+    path = tmp_path / "results" / "draws.csv"
+    path.parent.mkdir()
+    path.write_text("old")
+    spoil("POST", "simulate", httpx.Response(200, content=broken()))
+    with pytest.raises(UnreachableError, match="broke off"):
+        client.model(model).save_result(path, "simulate")
+    assert {file.name: file.read_text() for file in path.parent.iterdir()} == {"draws.csv": "old"}
+
+
 def test_a_request_that_timed_out_is_not_sent_again(client, spoil):
     spoil("GET", "library", httpx.ReadTimeout("timed out"))
     with pytest.raises(UnreachableError, match="timed out"):

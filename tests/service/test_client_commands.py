@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli import cli
+from app.formats import MAX_TEXT_ROWS
 from tests.docs.pages import ROOT, blocks
 from tests.service.harness import EXAMPLES, LATENTIA, SLOW_MODEL, patients, process, program
 
@@ -63,6 +65,31 @@ def test_a_table_is_the_services_own(service, model):
     assert service.rows(run("encode", model, "--save-as", "latents").stdout.strip()).equals(expected)
 
 
+def test_data_are_uploaded_and_a_model_is_assessed_and_bootstrapped(service, model):
+    dataset = run("upload", "theophylline.csv").stdout.strip()
+    assert len(service.rows(dataset)) == 144
+    report = json.loads(run("assess", model, f"dataset:{dataset}", "--where", "WT > 60", "--json").stdout)
+    assert report["ofv"] == pytest.approx(service.table(model, "score", where="WT > 60")["ofv"].sum())
+    ran = run("bootstrap", model, "--samples", "3", "--seed", "1")
+    assert re.search(r"samples 3.*tvv +31\.98", ran.stdout, re.DOTALL)
+    assert "ends of the intervals are rough" in ran.stderr
+
+
+def test_a_verb_that_writes_a_file_imports_nothing_heavy(model):
+    arguments = [sys.executable, "-X", "importtime", "-m", "app", "gof", model, "theophylline.csv", "-o", "gof.svg"]
+    ran = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert Path("gof.svg").read_text().startswith("<svg")
+    assert "httpx" in imported
+    assert not imported & {"numpy", "pandas", "pyarrow", "rich.console"}
+
+
+def test_a_table_too_long_for_the_service_to_give_as_text_is_still_written(model):
+    replicates = MAX_TEXT_ROWS // 132 + 1
+    assert run("simulate", model, "--set", f"replicates={replicates}", "-o", "long.csv").exit_code == 0
+    assert Path("long.csv").read_bytes().count(b"\n") == 1 + 132 * replicates
+
+
 def test_text_stays_text_in_csv_and_on_a_terminal(nothing_stored):
     Path("one.csv").write_text(f"ID,TIME,AMT,DV\n{HOSTILE},0,100,\n{HOSTILE},1,,2\n")
     arguments = ("simulate", "theophylline.model", "one.csv")
@@ -87,6 +114,9 @@ def test_text_stays_text_in_csv_and_on_a_terminal(nothing_stored):
         (("fit", "theophylline.model", "theophylline.csv", "--set", "seed"), "FIELD=VALUE"),
         (("predict", "theophylline.model", "theophylline.csv"), "takes a model's id"),
         (("predict", "example", "theophylline.csv", "-o", "./theophylline.csv"), "its own input"),
+        (("predict", "example", "theophylline.csv", "--set", "dataset=example"), "given twice"),
+        (("fit", "theophylline.model", "theophylline.csv", "--set", "model=3"), "a spec with a `family`"),
+        (("predict", "example", "theophylline.csv", "-o", "absent/table.csv"), "no folder"),
         (("jobs", "a/b?c"), "no route"),
     ],
 )

@@ -16,7 +16,17 @@ def test_help_imports_nothing_heavy(tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "serve" in run.stdout
     assert "typer" in imported
-    assert not imported & {"numpy", "pandas", "torch", "sqlalchemy", "fastapi", "celery"}
+    assert not imported & {
+        "numpy",
+        "pandas",
+        "pyarrow",
+        "torch",
+        "sqlalchemy",
+        "fastapi",
+        "celery",
+        "httpx",
+        "pydantic",
+    }
 
 
 def test_key_prints_the_key(service, tmp_path):
