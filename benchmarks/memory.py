@@ -1,33 +1,19 @@
 """Whether the memory of the API and the workers levels off over many models and requests. Linux only."""
 
 import argparse
-import re
-from contextlib import suppress
 from importlib.resources import files
 from itertools import cycle, islice
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import httpx
 
-from benchmarks.serving import fresh_service, timed_fit, upload
+from benchmarks.serving import fresh_service, megabytes, timed_fit, upload
 
 EXAMPLES = files("latentia") / "examples"
 READINGS = 10
 MOST_GROWTH = 0.03  # over the second half of the run
 ROWS = [{"ID": 1, "TIME": 0, "AMT": 300}, {"ID": 1, "TIME": 2, "DV": 7.5}]
-
-
-def megabytes(folder: str) -> dict[str, float]:
-    """Of each process that serves this folder, without the mapped files that they share."""
-    sizes = {}
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            role = re.search(rf"supervised-(\w+).*{re.escape(folder)}", (process / "cmdline").read_text("latin-1"))
-            if role and (size := re.search(r"RssAnon:\s*(\d+)", (process / "status").read_text())):
-                sizes[f"{role[1]} {process.name}"] = int(size[1]) * 1024 / 1e6
-    return sizes
 
 
 def exercise(api: httpx.Client, dataset: str, number: int, requests: int) -> None:
@@ -61,7 +47,7 @@ def main() -> None:
         for number in range(1, asked.models + 1):
             exercise(api, dataset, number, each)
             if number % (asked.models // READINGS) == 0:
-                readings.append(megabytes(folder))
+                readings.append(megabytes(folder, "RssAnon"))
                 sizes = ", ".join(f"{name}: {size:.0f} MB" for name, size in readings[-1].items())
                 print(f"{number:,} models, {number * each:,} requests. {sizes}", flush=True)
     half, end = readings[READINGS // 2 - 1], readings[-1]

@@ -4,16 +4,14 @@ python -m benchmarks.scale [--subjects N]
 """
 
 import argparse
-import resource
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.serving import fresh_service, timed_fit, upload
+from benchmarks.serving import fresh_service, megabytes, timed_fit, upload
 
 MODEL = Path(__file__).parent / "models" / "bolus-1cmt.model"
 TRUTH = {"tvcl": 2, "tvv": 20, "sigma": 0.15, "var(eta_cl)": 0.09, "cov(eta_cl,eta_v)": 0.03, "var(eta_v)": 0.04}
@@ -39,9 +37,9 @@ def simulated_trial(subjects: int) -> bytes:
 def measure(method: str | None, subjects: int) -> tuple[dict[str, Any], float, float]:
     """The summary, the seconds, and the peak gigabytes of the service's largest process, as Linux counts them."""
     spec = {"family": "nlme", "code": MODEL.read_text(), "method": method}
-    with fresh_service() as api:
+    with TemporaryDirectory() as folder, fresh_service(folder) as api:
         model, seconds = timed_fit(api, upload(api, simulated_trial(subjects)), spec)
-    return model["summary"], seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9
+        return model["summary"], seconds, max(megabytes(folder, "VmHWM").values()) / 1000
 
 
 def main() -> None:
@@ -51,9 +49,7 @@ def main() -> None:
     print("| Method | Time | Peak memory | Converged | Worst error | Worst error in standard errors |")
     print("|---|---|---|---|---|---|")
     for method in (None, "variational"):
-        # A process remembers the peak of all its children, so each service has a parent of its own.
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            summary, seconds, gigabytes = pool.submit(measure, method, subjects).result()
+        summary, seconds, gigabytes = measure(method, subjects)
         found = pd.DataFrame(summary["parameters"]).loc[["estimate", "se"], list(TRUTH)].astype(float)
         errors = (found.loc["estimate"] - pd.Series(TRUTH)).abs()
         share, standard = (errors / pd.Series(TRUTH)).max(), (errors / found.loc["se"]).max(skipna=False)

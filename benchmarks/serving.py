@@ -1,6 +1,7 @@
 """A fresh service to measure."""
 
 import os
+import re
 import secrets
 import socket
 import subprocess
@@ -16,15 +17,18 @@ import httpx
 
 # The second worker may still be warming up when the service first says that it is ready.
 SETTLING_SECONDS = 5
+LATENTIA = str(Path(sys.executable).parent / "latentia")
 
 
 @contextmanager
-def fresh_service(data: str | None = None, **settings: Any) -> Iterator[httpx.Client]:
+def fresh_service(
+    data: str | None = None, *, settling: float = SETTLING_SECONDS, **settings: Any
+) -> Iterator[httpx.Client]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     key = secrets.token_hex(16)
     with nullcontext(data) if data else TemporaryDirectory() as folder:
-        command = [str(Path(sys.executable).parent / "latentia"), "serve", "--port", str(port), "--data", folder]
+        command = [LATENTIA, "serve", "--port", str(port), "--data", folder]
         environment = os.environ | {f"LATENTIA_{name.upper()}": str(value) for name, value in settings.items()}
         environment |= {"LATENTIA_API_KEY": key, "XDG_STATE_HOME": folder}
         with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
@@ -34,8 +38,8 @@ def fresh_service(data: str | None = None, **settings: Any) -> Iterator[httpx.Cl
                 while not _is_ready(api):
                     if server.poll() is not None:
                         raise RuntimeError("The service did not start.")
-                    time.sleep(0.2)
-                time.sleep(SETTLING_SECONDS)
+                    time.sleep(0.05)
+                time.sleep(settling)
                 yield api
             finally:
                 server.terminate()
@@ -45,6 +49,52 @@ def _is_ready(api: httpx.Client) -> bool:
     with suppress(httpx.TransportError):
         return api.get("/health/ready").is_success
     return False
+
+
+def processes(folder: str) -> dict[str, Path]:
+    """The API and the workers that serve a data folder, each with its place in Linux's /proc."""
+    found = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if role := re.search(rf"supervised-(\w+).*{re.escape(folder)}", (process / "cmdline").read_text("latin-1")):
+                found[f"{role[1]} {process.name}"] = process
+    return found
+
+
+def megabytes(folder: str, field: str) -> dict[str, float]:
+    """Of each process: `VmHWM` is its peak, and `RssAnon` what it holds now, less the mapped files that all share."""
+    sizes = {}
+    for name, process in processes(folder).items():
+        with suppress(OSError):
+            if size := re.search(rf"{field}:\s*(\d+)", (process / "status").read_text()):
+                sizes[name] = int(size[1]) * 1024 / 1e6
+    return sizes
+
+
+def reset_peaks(folder: str) -> None:
+    for process in processes(folder).values():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            (process / "clear_refs").write_text("5")
+
+
+def wait_until_idle(folder: str) -> None:
+    """Until its processes use under a fifth of a core, as they do once they have loaded what they load unasked."""
+
+    def ticks() -> int:
+        total = 0
+        for process in processes(folder).values():
+            with suppress(OSError):
+                user, system = (process / "stat").read_text().rpartition(")")[2].split()[11:13]
+                total += int(user) + int(system)
+        return total
+
+    last, pause = ticks(), 0.2
+    for _ in range(300):
+        time.sleep(pause)
+        if (now := ticks()) - last < pause * os.sysconf("SC_CLK_TCK") / 5:
+            return
+        last = now
+    raise RuntimeError("The service has been busy for a minute with nothing to do.")
 
 
 def upload(api: httpx.Client, content: bytes) -> str:
