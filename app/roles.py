@@ -15,7 +15,6 @@ from app.supervisor import Supervisor, exit_with_supervisor
 from latentia.store import database, workers
 from latentia.store.problems import SetupError
 from latentia.store.settings import Settings
-from worker.broker import create_celery, declare_queue
 from worker.devices import require_device
 from worker.watchdog import volunteer_for_the_kernel
 
@@ -56,8 +55,6 @@ def migrate(settings: Settings) -> Engine:
     with explaining_storage_faults():
         engine = database.connect(settings)
         database.migrate(engine)
-    if settings.broker_url is None:
-        declare_queue(create_celery(settings))
     return engine
 
 

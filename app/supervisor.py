@@ -17,6 +17,8 @@ from sqlalchemy.exc import DBAPIError
 
 from latentia.store import database, workers
 from latentia.store.settings import Settings
+from worker import embedded_broker
+from worker.broker import broker_url
 from worker.sweep import Doing, Sweep
 from worker.watchdog import Watchdog
 
@@ -53,10 +55,11 @@ class Supervisor:
     """Holds the listening socket itself, so that clients wait through a restart of the API instead of failing."""
 
     def __init__(self, settings: Settings, engine: Engine, listener: socket.socket | None) -> None:
-        self.settings = settings
+        self.broker_url = broker_url(settings)
+        self.settings = settings.model_copy(update={"broker_url": self.broker_url})
         self.engine = engine
         self.listener = listener
-        self.sweep = Sweep(settings, engine)
+        self.sweep = Sweep(self.settings, engine)
         self.team = secrets.token_hex(4)
         self.api: Process | None = None
         self.workers: dict[str, Process] = {}
@@ -148,7 +151,11 @@ class Supervisor:
         # -P keeps a user's own app.py or worker.py from being imported in place of ours. In a session of its own,
         # the child is spared the terminal's Ctrl-C, and is stopped in order from here.
         command = [sys.executable, "-P", "-m", "app", *arguments, f"--data={self.settings.data}"]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=pass_fds, start_new_session=True)
+        environment = os.environ | {"LATENTIA_BROKER_URL": self.broker_url}
+        pass_fds += embedded_broker.descriptors(self.broker_url)
+        return subprocess.Popen(
+            command, stdin=subprocess.PIPE, env=environment, pass_fds=pass_fds, start_new_session=True
+        )
 
     def stop(self) -> None:
         # A worker stores nothing before its final commit, so it can simply be killed.

@@ -51,5 +51,5 @@ def test_a_body_of_unannounced_length_is_bounded_too(service, path, setting):
 @sqlite_only
 def test_the_data_folder_is_its_owners_alone(service):
     folder = service.settings.data
-    for path in (folder, folder / "api-key", folder / "latentia.db", folder / "broker.db"):
+    for path in (folder, folder / "api-key", folder / "latentia.db"):
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path

@@ -25,7 +25,6 @@ from tests.service.harness import (
     sqlite_only,
     until,
 )
-from worker.broker import create_celery, wake_worker
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Memory and file limits are Linux's.")
 SETTINGS = {"lease_seconds": LEASE_SECONDS, "max_job_memory_bytes": 10**9, "max_queued_jobs": 5, "cores": 1}
@@ -69,13 +68,6 @@ def test_the_api_killed(service, probe):
         [api] = children(service.process.pid) - {worker.pid for worker in service.workers()}
         os.kill(api, signal.SIGKILL)
         until(lambda: api not in children(service.process.pid))
-
-
-def test_a_message_delivered_many_times(service, probe):
-    with probe.ending_once(attempts=1):
-        celery = create_celery(service.settings)
-        assert all(wake_worker(celery) for _ in range(10))
-        celery.close()
 
 
 @contextmanager

@@ -26,6 +26,7 @@ from tests.service.harness import (
     slow,
     until,
 )
+from worker.broker import create_celery, wake_worker
 
 COMPOSE = (Path(__file__).parents[2] / "docker-compose.yml").read_text()
 SERVICES = yaml.safe_load(COMPOSE)["services"]
@@ -114,6 +115,11 @@ def test_a_job_accepted_while_redis_is_down_runs_when_it_returns_empty(probe, br
     broker.stop()
     with probe.ending_once(attempts=1):
         broker.start()
+
+
+def test_a_message_delivered_many_times(probe, broker):
+    with probe.ending_once(attempts=1), create_celery(Settings(broker_url=broker.url)) as celery:
+        assert all(wake_worker(celery) for _ in range(10))
 
 
 def test_postgresql_down_for_longer_than_a_lease_costs_no_work(service, probe, postgres):
