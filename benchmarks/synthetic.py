@@ -57,7 +57,8 @@ def ours(name: str, epochs: int | None, training: pd.DataFrame, rows: int, seed:
 def peer(
     python: str, name: str, epochs: int | None, training: pd.DataFrame, rows: int, seed: int
 ) -> tuple[pd.DataFrame, float]:
-    categories = [column.name for column in choose_columns(training, None)[0] if column.has_levels or column.support]
+    columns = [column.with_rounding(training) for column in choose_columns(training, None)[0]]
+    categories = [column.name for column in columns if column.has_levels or column.support]
     with TemporaryDirectory() as folder:
         paths = {"training_path": f"{folder}/training.csv", "synthetic_path": f"{folder}/synthetic.csv"}
         training.to_csv(paths["training_path"], index=False)

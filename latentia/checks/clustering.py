@@ -7,10 +7,10 @@ from sklearn.cluster import DBSCAN
 from sklearn.metrics import pairwise_distances, silhouette_score
 from sklearn.neighbors import NearestNeighbors
 
+from latentia.arrays import Floats
 from latentia.errors import InputError, LimitError
 from latentia.families.options import Clustering
 
-Floats = NDArray[np.float64]
 Labels = NDArray[np.intp]
 
 # Both methods can need memory for every pair of points, so a larger table is grouped from a sample of this size.

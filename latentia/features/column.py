@@ -1,21 +1,32 @@
 """One column as it was in training: its cells to numbers, and numbers back to cells like them."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionArray
 
+from latentia.arrays import Floats
 from latentia.errors import DataError, LimitError
+from latentia.features.frames import Cells, cells_of
 from latentia.features.kinds import MOST_LEVELS, Kind, kind_of
-from latentia.features.rounding import MOST_DECIMALS, date_step, number_step, significant_digits, to_digits
+from latentia.features.rounding import (
+    MOST_DECIMALS,
+    date_step,
+    number_step,
+    significant_digits,
+    telling_values,
+    to_digits,
+)
 from latentia.tables.cells import spell
-from latentia.tables.columns import numbers, require_column
+from latentia.tables.columns import CENSORED_VALUE, numbers, require_column
 from latentia.tables.notes import counted, quoted
 from latentia.tables.rows import row_at
 
-Floats = NDArray[np.float64]
 Storage = Literal["int", "float", "text", "date"]
 
 MICROSECONDS_A_DAY = 86_400e6
@@ -45,34 +56,45 @@ class Column:
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, name: str, kind: Kind | None = None) -> Self:
-        """An identifier or free text that is asked for is taken as numbers if it holds them, or else as levels."""
-        cells = frame[name]
-        kind = kind or kind_of(name, cells)
+        return cls.outline(frame, name, kind).with_rounding(frame)
+
+    @classmethod
+    def outline(cls, frame: pd.DataFrame, name: str, kind: Kind | None = None) -> Self:
+        """All but the rounding, which only new rows need.
+
+        An identifier or free text that is asked for is taken as numbers if it holds them, or else as levels.
+        """
+        cells = cells_of(frame, name)
+        kind = kind or kind_of(name, frame[name])
         storage = _storage(cells)
         if kind in ("identifier", "text"):
             kind = "category" if storage == "text" else "number"
         if kind == "picture":
-            return cls(name, kind, missing_share=float(cells.isna().mean()))
+            return cls(name, kind, missing_share=float(frame[name].isna().mean()))
         if kind in ("category", "constant"):
-            return cls(name, kind, storage, float(cells.isna().mean()), _levels(frame, name, storage))
-        values = _days(frame, name) if kind == "date" else numbers(frame, name)
-        values = values[~np.isnan(values)]
-        distinct = np.unique(values)
-        if not len(distinct):
+            return cls(name, kind, storage, float(frame[name].isna().mean()), _levels(frame, name, storage))
+        values = _days(frame, name) if kind == "date" else _numbers(frame, name)
+        low, empty = float(values.min(initial=np.inf)), 0
+        if np.isnan(low):
+            low, empty = float(np.fmin.reduce(values)), int(np.count_nonzero(np.isnan(values)))
+        if empty == len(values):
             raise DataError("Every cell is empty. Fill some, or leave the column out.", column=name)
-        is_sparse = len(distinct) <= min(MOST_SUPPORT, len(values) / 10)
-        step = date_step(distinct) if kind == "date" else number_step(values, distinct)
-        return cls(
-            name,
-            kind,
-            "float" if storage == "text" else storage,
-            (len(cells) - len(values)) / len(cells),
-            low=float(distinct[0]),
-            high=float(distinct[-1]),
-            step=step,
-            digits=0 if kind == "date" or is_sparse else significant_digits(distinct, step),
-            support=distinct.tolist() if is_sparse else [],
-        )
+        if np.isinf([low, high := float(np.fmax.reduce(values))]).any():
+            _read_numbers(frame, name)
+        return cls(name, kind, "float" if storage == "text" else storage, empty / len(values), low=low, high=high)
+
+    def with_rounding(self, frame: pd.DataFrame) -> Self:
+        """`frame` is the one that was outlined."""
+        if self.has_levels or self.kind == "picture":
+            return self
+        values = self.unchecked_values(frame)
+        values = values[~np.isnan(values)] if self.missing_share else values
+        distinct = telling_values(values)
+        support = distinct.tolist() if len(distinct) <= min(MOST_SUPPORT, len(values) / 10) else []
+        if self.kind == "date":
+            return replace(self, step=date_step(values), support=support)
+        step = number_step(values, distinct, max(-self.low, self.high))
+        return replace(self, step=step, digits=0 if support else significant_digits(distinct, step), support=support)
 
     @classmethod
     def from_json(cls, state: dict[str, Any]) -> Self:
@@ -81,11 +103,11 @@ class Column:
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
-    @property
+    @cached_property
     def has_levels(self) -> bool:
         return self.kind in ("category", "constant")
 
-    @property
+    @cached_property
     def labels(self) -> list[str]:
         """The levels as text, for names such as `death_prob_1`."""
         if self.storage == "date":
@@ -94,19 +116,24 @@ class Column:
 
     def values(self, frame: pd.DataFrame, warnings: list[str] | None = None) -> Floats:
         """A level that training never saw is refused. Given `warnings`, it is noted there and counts as empty."""
-        name = require_column(frame, self.name, "the model was fitted to it")
+        return value_matrix([self], frame, warnings)[0]
+
+    def found_in(self, frame: pd.DataFrame) -> str:
+        return require_column(frame, self.name, "the model was fitted to it")
+
+    def unchecked_values(self, frame: pd.DataFrame, warnings: list[str] | None = None) -> Floats:
+        """As `values`, but they may be infinite, and may be the frame's own memory."""
+        name = self.found_in(frame)
         if not self.has_levels:
-            return _days(frame, name) if self.kind == "date" else numbers(frame, name)
-        cells = frame[name]
-        codes, written = pd.factorize(_days(frame, name) if self.storage == "date" else cells)
-        # Compared as text, since one upload may hold the number 1 where another held the label "1".
-        known = {_label(level): at for at, level in enumerate(self.levels)}
-        known = {_truth(label): at for label, at in known.items()} | known
-        positions = np.array([known.get(label, known.get(_truth(label), -1)) for label in map(_label, written)], int)
-        values = np.append(np.where(positions < 0, np.nan, positions), np.nan)[codes]
-        if (unseen := np.isnan(values) & (codes >= 0)).any():
+            return _days(frame, name) if self.kind == "date" else _numbers(frame, name)
+        codes, written = pd.factorize(_days(frame, name) if self.storage == "date" else cells_of(frame, name))
+        known = self._positions
+        positions = [known.get(label, known.get(_truth(label))) for label in map(_label, written.tolist())]
+        values = np.array([*positions, None], np.float64)[codes]
+        if None in positions:
+            unseen = np.isnan(values) & (codes >= 0)
             first = int(unseen.argmax())
-            row, what = row_at(frame, first), f"{quoted(_label(cells.iloc[first]))} was not seen in training"
+            row, what = row_at(frame, first), f"{quoted(_label(frame[name].iloc[first]))} was not seen in training"
             if warnings is None:
                 had = ", ".join(self.labels[:20]) + (", ..." if len(self.levels) > 20 else "")
                 raise DataError(f"{what}, which had: {had}. Correct it, empty the cell, or fit again.", row, name)
@@ -114,43 +141,85 @@ class Column:
             warnings.append(f"Column {name}: {what} (row {row}; {cells_like_it}), so it is treated as empty.")
         return values
 
-    def cells(self, values: NDArray[Any]) -> pd.Series:
+    def cells(self, values: NDArray[Any]) -> Cells:
         """Values in the column's units and labels, neither rounded nor held to its range. For predictions."""
         values = np.asarray(values, np.float64)
         if self.has_levels:
-            codes = np.where(np.isnan(values), -1, values).astype(np.intp)
+            codes = np.fmax(values, -1).astype(np.intp)
             if self.storage == "text":
-                return pd.Series(pd.array(self.levels, "str").take(codes, allow_fill=True))
-            values = self._stored(np.append(np.array(self.levels, float), np.nan)[codes])
-        return pd.Series(_moments(values) if self.storage == "date" else values, copy=False)
+                return self._texts.take(codes, allow_fill=True)
+            values = self._stored(np.array([*self.levels, np.nan])[codes])
+        return _moments(values) if self.storage == "date" else values
 
-    def restore(self, values: NDArray[Any]) -> pd.Series:
+    def restore(self, values: NDArray[Any]) -> Cells:
         """Values as cells that could have been in the training table, by type, range and rounding. For new rows."""
+        if self.kind == "picture":
+            return values
         if self.has_levels:
             return self.cells(values)
         values = self.rounded(values)
         if self.digits:
-            values = np.clip(to_digits(values, self.digits), self.low, self.high)
-        return pd.Series(_moments(values) if self.storage == "date" else self._stored(values), copy=False)
+            values = to_digits(values, self.digits).clip(self.low, self.high)
+        return _moments(values) if self.storage == "date" else self._stored(values)
 
     def rounded(self, values: NDArray[Any]) -> Floats:
         """The nearest values that are within the range and on the column's grid."""
-        values = np.clip(np.asarray(values, np.float64), self.low, self.high)
+        values = np.asarray(values, np.float64).clip(self.low, self.high)
         if self.support:
             support = np.array(self.support)
-            nearest = support[np.searchsorted((support[1:] + support[:-1]) / 2, values)]
+            nearest = support[((support[1:] + support[:-1]) / 2).searchsorted(values)]
             return np.where(np.isnan(values), np.nan, nearest)
         if not self.step:
             return values
         values = np.rint(values / self.step) * self.step
         # Adding zero turns -0 into 0.
-        return np.clip(values if self.kind == "date" else np.round(values, MOST_DECIMALS) + 0.0, self.low, self.high)
+        return (values if self.kind == "date" else values.round(MOST_DECIMALS) + 0.0).clip(self.low, self.high)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        """By text, since one upload may hold the number 1 where another held the label "1"."""
+        known = {_label(level): at for at, level in enumerate(self.levels)}
+        return {_truth(label): at for label, at in known.items()} | known
+
+    @cached_property
+    def _texts(self) -> ExtensionArray:
+        return pd.array(self.levels, "str")
 
     def _stored(self, values: Floats) -> NDArray[Any]:
         return values.astype(np.int64) if self.storage == "int" and not np.isnan(values).any() else values
 
 
-def _storage(cells: pd.Series) -> Storage:
+def value_matrix(columns: Sequence[Column], frame: pd.DataFrame, warnings: list[str] | None = None) -> Floats:
+    """The `values` of each column, as a fresh [column, row]."""
+    values = np.empty((len(columns), len(frame)))
+    for at, column in enumerate(columns):
+        values[at] = column.unchecked_values(frame, warnings)
+    if (is_infinite := np.isinf(values)).any():
+        _read_numbers(frame, columns[is_infinite.any(axis=1).argmax()].found_in(frame))
+    return values
+
+
+def _numbers(frame: pd.DataFrame, name: str) -> Floats:
+    cells = cells_of(frame, name)
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiub":
+        return cells.astype(np.float64, copy=False)
+    return _read_numbers(frame, name)
+
+
+def _read_numbers(frame: pd.DataFrame, name: str) -> Floats:
+    """Refuses the first cell that is not a finite number."""
+    try:
+        return numbers(frame, name)
+    except DataError as error:
+        # The usual remedy, a CENS column, is for population models alone.
+        if error.row is None or not CENSORED_VALUE.match(cell := str(frame.loc[[error.row], name].iloc[0])):
+            raise
+        fault = f"{quoted(cell)} is not a finite number, and this family has no censoring."
+        remedy = "Write a number in its place, empty the cell, or leave the row out with `where`."
+        raise DataError(f"{fault} {remedy}", error.row, name) from None
+
+
+def _storage(cells: Cells) -> Storage:
     kinds: dict[str, Storage] = {"i": "int", "u": "int", "b": "int", "f": "float", "M": "date"}
     return kinds.get(cells.dtype.kind, "text")
 
@@ -169,7 +238,7 @@ def _levels(frame: pd.DataFrame, name: str, storage: Storage) -> list[Any]:
     if storage == "text":
         levels = sorted({_label(level) for level in frame[name].dropna().unique()})
     else:
-        values = _days(frame, name) if storage == "date" else numbers(frame, name)
+        values = _days(frame, name) if storage == "date" else _read_numbers(frame, name)
         levels = np.unique(values[~np.isnan(values)]).astype(int if storage == "int" else float).tolist()
     if len(levels) > MOST_LEVELS:
         raise LimitError(
@@ -179,15 +248,15 @@ def _levels(frame: pd.DataFrame, name: str, storage: Storage) -> list[Any]:
 
 
 def _days(frame: pd.DataFrame, name: str) -> Floats:
-    cells = frame[name]
+    cells = cells_of(frame, name)
     if cells.dtype.kind == "M":
-        return (cells.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
-    if (row := cells.first_valid_index()) is not None:
+        return (np.asarray(cells, "datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+    if (row := frame[name].first_valid_index()) is not None:
         remedy = "Write every cell of the column as YYYY-MM-DD, or leave it empty."
         raise DataError(f"The column held dates in training, and here it does not. {remedy}", int(str(row)), name)
     return np.full(len(cells), np.nan)
 
 
-def _moments(days: Floats) -> pd.DatetimeIndex:
+def _moments(days: Floats) -> ExtensionArray:
     # Days in a float are good to about a microsecond, so the last digits are noise.
-    return pd.DatetimeIndex((np.rint(days * (MICROSECONDS_A_DAY / 1e3)) * 1e3).astype("datetime64[us]"))
+    return pd.array((np.rint(days * (MICROSECONDS_A_DAY / 1e3)) * 1e3).astype("datetime64[us]"))

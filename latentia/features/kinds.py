@@ -68,8 +68,9 @@ def _are_remarks(name: str, rows: int, filled: pd.Series, distinct: pd.Series) -
 
 def _are_fractions(values: NDArray[np.floating]) -> bool:
     """Enough to settle most columns of measurements from their first rows."""
-    distinct = np.unique(values[np.isfinite(values)])
-    return len(distinct) > 2 and bool((distinct != np.rint(distinct)).any())
+    values = values[np.isfinite(values)]
+    has_third = ((values > values.min(initial=np.inf)) & (values < values.max(initial=-np.inf))).any()
+    return bool(has_third and (values != np.rint(values)).any())
 
 
 def _numeric_kind(name: str, filled: pd.Series, distinct: pd.Series) -> Kind:

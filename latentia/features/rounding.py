@@ -3,13 +3,23 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from latentia.arrays import Floats
 
 MOST_DECIMALS = 8
 MOST_DIGITS = 6
 # Among fewer distinct values, a pattern may be chance.
 LEAST_EVIDENCE = 10
 SAMPLE = 1_000
+GLIMPSED_ROWS = 2_000
+
+
+def telling_values(values: Floats) -> Floats:
+    """The distinct values in order, or those of a sample if it shows that there are many."""
+    if len(values) > 5 * GLIMPSED_ROWS:
+        distinct = np.unique(values[np.random.default_rng(0).integers(len(values), size=GLIMPSED_ROWS)])
+        if len(distinct) > GLIMPSED_ROWS / 2:
+            return distinct
+    return np.unique(values)
 
 
 def date_step(days: Floats) -> float:
@@ -19,39 +29,40 @@ def date_step(days: Floats) -> float:
     return 0.0
 
 
-def number_step(values: Floats, distinct: Floats) -> float:
-    """What the values are multiples of, or 0. `distinct` is sorted."""
+def number_step(values: Floats, distinct: Floats, largest: float) -> float:
+    """What the values are multiples of, or 0. `distinct` has their `telling_values`."""
+    scales = 10.0 ** np.arange(MOST_DECIMALS + 1)
+    scales = scales[scales <= 1e15 / max(largest, 1)]
     sample = distinct[:: len(distinct) // SAMPLE + 1]
-    for decimals in range(MOST_DECIMALS + 1):
-        scale = 10.0**decimals
-        if np.abs(distinct[[0, -1]]).max() * scale > 1e15:
-            break
-        if _is_whole(sample * scale).mean() > 0.9 and _is_whole(values * scale).mean() > 0.99:
+    for scale in scales[_is_whole(scales[:, None] * sample).mean(axis=1) > 0.9]:
+        if (is_whole := _is_whole(values * scale)).mean() > 0.99:
             multiples = np.rint(distinct * scale)[_is_whole(distinct * scale)].astype(np.int64)
-            return float((np.gcd.reduce(multiples) if len(multiples) > LEAST_EVIDENCE else 1) / scale)
+            if len(multiples) <= LEAST_EVIDENCE or np.gcd.reduce(multiples) == 1:
+                return float(1 / scale)
+            return float(np.gcd.reduce(np.rint(values[is_whole] * scale).astype(np.int64)) / scale)
     return 0.0
 
 
 def significant_digits(distinct: Floats, step: float) -> int:
     """As an assay prints them: 0.844, 1.26 and 12.4 have three. 0 if the step says all that there is to say."""
     sample = distinct[:: len(distinct) // SAMPLE + 1]
-    for digits in range(1, MOST_DIGITS + 1):
-        units = _last_digit(sample, digits)
-        is_telling = (units > 1.5 * step) & (sample != 0)
-        if is_telling.sum() >= LEAST_EVIDENCE and _is_whole(sample / units)[is_telling].mean() > 0.95:
-            return digits
-    return 0
+    powers, power_of = np.unique(_leading_power(sample), return_inverse=True)
+    units = (10.0 ** (powers - np.arange(MOST_DIGITS)[:, None]))[:, power_of]
+    is_telling = (units > 1.5 * step) & (sample != 0)
+    telling, whole = is_telling.sum(axis=1), (is_telling & _is_whole(sample / units)).sum(axis=1)
+    holds = (telling >= LEAST_EVIDENCE) & (whole > 0.95 * telling)
+    return int(holds.argmax()) + 1 if holds.any() else 0
 
 
 def to_digits(values: Floats, digits: int) -> Floats:
-    units = _last_digit(values, digits)
+    units = 10.0 ** (_leading_power(values) + 1 - digits)
     multiples = np.rint(values / units)
     # Dividing by an exact power of ten gives the float that the decimal would be read as.
     return np.where(units < 1, multiples / np.rint(1 / np.minimum(units, 1)), multiples * units)
 
 
-def _last_digit(values: Floats, digits: int) -> Floats:
-    return 10.0 ** (np.floor(np.log10(np.maximum(np.abs(values), 1e-100))) + 1 - digits)
+def _leading_power(values: Floats) -> Floats:
+    return np.floor(np.log10(np.maximum(np.abs(values), 1e-100)))
 
 
 def _is_whole(values: Floats) -> NDArray[np.bool_]:

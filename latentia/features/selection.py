@@ -17,7 +17,7 @@ def choose_columns(
 ) -> tuple[list[Column], list[str]]:
     """The columns named in the spec's `field`, or else all but identifiers and free text; and warnings.
 
-    `besides` holds the columns that have another role, such as targets.
+    They are outlines, with no rounding. `besides` holds the columns that have another role, such as targets.
     """
     if names is None:
         chosen = [name for name in frame.columns if name not in besides]
@@ -29,7 +29,7 @@ def choose_columns(
         if kind in LEFT_OUT and names is None:
             warnings.append(f"Column {name} looks like {LEFT_OUT[kind]}, so it is left out. `{field}` can name it.")
             continue
-        columns.append(column := Column.learn(frame, name, kind))
+        columns.append(column := Column.outline(frame, name, kind))
         if kind in LEFT_OUT and column.has_levels:
             warnings.append(f"Column {name} looks like {LEFT_OUT[kind]}. The model stores its cells, as levels.")
         elif kind == "constant":

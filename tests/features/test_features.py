@@ -10,7 +10,7 @@ from latentia.errors import DataError, LimitError
 from latentia.features.column import Column
 from latentia.features.inputs import InputCoding
 from latentia.features.kinds import kind_of
-from latentia.features.results import restored_table, row_table
+from latentia.features.results import restored_cells, row_table
 from latentia.features.selection import choose_columns, require_variation
 from latentia.tables.pictures import encode_pictures
 
@@ -77,9 +77,10 @@ def test_what_is_left_out_is_named(table):
 
 
 def test_cells_survive_the_trip_through_values_and_json(table):
-    columns = [Column.from_json(json.loads(json.dumps(c.to_json()))) for c in choose_columns(table, None)[0]]
+    learned = [column.with_rounding(table) for column in choose_columns(table, None)[0]]
+    columns = [Column.from_json(json.loads(json.dumps(column.to_json()))) for column in learned]
     values = {column.name: column.values(table) for column in columns if column.kind != "constant"}
-    restored = restored_table(columns, values, ROWS)
+    restored = pd.DataFrame(restored_cells(columns, values, ROWS))
     pd.testing.assert_frame_equal(restored, table[restored.columns].reset_index(drop=True), check_exact=True)
 
 
@@ -143,7 +144,7 @@ def test_inputs_are_scaled_by_the_training_part_alone(table):
 
 
 def test_a_kept_column_stands_beside_its_prediction(table):
-    result = row_table(table.iloc[10:12], {"dose": pd.Series([1.5, 2.5])}, ["dose", "code"])
+    result = row_table(table.iloc[10:12], {"dose": np.array([1.5, 2.5])}, ["dose", "code"])
     assert result.to_dict("list") == {
         "row": [11, 12],
         "dose": [1.5, 2.5],

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from latentia.features.column import Floats
+from latentia.arrays import Floats
 
 MOST_ROWS = 20_000
 MOST_LEAVES = 32

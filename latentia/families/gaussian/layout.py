@@ -1,5 +1,6 @@
 """A table as standardised numbers and the codes of its levels."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -7,10 +8,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from latentia.arrays import Floats
 from latentia.errors import DataError, InputError, LimitError
-from latentia.features.column import Column, Floats
+from latentia.features.column import Column, value_matrix
 from latentia.features.selection import choose_columns, require_rows, require_variation
 
 LEAST_ROWS = 3
@@ -30,11 +33,6 @@ class Rows:
     def __getitem__(self, chosen: slice | Tensor) -> "Rows":
         return Rows(self.numbers[chosen], self.codes[chosen])
 
-    def filled(self) -> "Rows":
-        """Without the rows that are wholly empty, which say nothing and must not count in BIC."""
-        is_empty = self.numbers.isnan().all(1) & (self.codes < 0).all(1)
-        return self[~is_empty] if is_empty.any() else self
-
     def sample(self, most: int, rng: np.random.Generator) -> "Rows":
         return self if len(self) <= most else self[torch.from_numpy(rng.choice(len(self), most, replace=False))]
 
@@ -48,21 +46,25 @@ class Layout:
     scale: Floats
 
     @classmethod
-    def learn(cls, data: pd.DataFrame, names: list[str] | None) -> tuple[Self, Rows, list[str]]:
-        """The layout, the table in it, and warnings."""
-        require_rows(data, LEAST_ROWS, "this family")
-        if len(data) * len(names or data.columns) > MOST_CELLS:
-            raise LimitError(f"This family fits at most {MOST_CELLS:,} cells. Use `columns` or `where` to take fewer.")
-        columns, warnings = choose_columns(data, names)
-        for picture in (column.name for column in columns if column.kind == "picture"):
-            fault = f"Column {picture} holds pictures, which only the vae and gan families generate."
-            raise InputError(f"{fault} Use one of them, or name the other columns in `columns`.")
-        require_variation(columns)
-        numeric = [column for column in columns if not column.has_levels]
-        values = _values(numeric, data)
-        centre, scale = np.array([_moments(*pair) for pair in zip(numeric, values, strict=True)]).reshape(-1, 2).T
-        layout = cls(columns, centre.copy(), scale.copy())
-        return layout, layout._rows(values, _values(layout.categories, data)), warnings
+    def learn(cls, data: pd.DataFrame, outlines: list[Column], threads: int) -> tuple[Self, Rows]:
+        """The layout, and the table in it. Each column is finished while the processor's cache still holds it."""
+        numeric = [column for column in outlines if not column.has_levels]
+        values, (centre, scale) = np.empty((len(numeric), len(data))), np.empty((2, len(numeric)))
+
+        def standardise(at: int) -> Column:
+            column, own = numeric[at], numeric[at].unchecked_values(data)
+            filled = own[~np.isnan(own)] if column.missing_share else own
+            centre[at] = filled.mean()
+            offsets = np.subtract(own, centre[at], out=values[at])
+            filled = filled - centre[at] if column.missing_share else offsets
+            scale[at] = np.sqrt(np.einsum("n,n", filled, filled) / len(filled))
+            offsets /= scale[at]
+            return column.with_rounding(data)
+
+        with ThreadPoolExecutor(threads) as pool:
+            learned = {column.name: column for column in pool.map(standardise, range(len(numeric)))}
+        layout = cls([learned.get(column.name, column) for column in outlines], centre, scale)
+        return layout, Rows(torch.from_numpy(values.T), _codes(value_matrix(layout.categories, data)))
 
     @classmethod
     def from_json(cls, state: dict[str, Any]) -> Self:
@@ -81,13 +83,24 @@ class Layout:
     def categories(self) -> list[Column]:
         return [column for column in self.columns if column.kind == "category"]
 
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Whether the training table had empty cells."""
+        return any(column.missing_share for column in self.numeric + self.categories)
+
     @property
     def level_counts(self) -> list[int]:
         return [len(column.levels) for column in self.categories]
 
     def rows(self, data: pd.DataFrame, warnings: list[str] | None = None) -> Rows:
         """A level never seen is refused, unless `warnings` is given to note it in."""
-        return self._rows(_values(self.numeric, data), _values(self.categories, data, warnings))
+        return self.standardised(value_matrix(self.numeric, data), value_matrix(self.categories, data, warnings))
+
+    def standardised(self, values: Floats, levels: Floats) -> Rows:
+        """From the values [column, row] of the numeric columns and of the categories."""
+        numbers = values.T - self.centre
+        numbers /= self.scale
+        return Rows(torch.from_numpy(numbers.clip(-LARGEST_VALUE, LARGEST_VALUE, out=numbers)), _codes(levels))
 
     def in_units(self, standardised: Tensor) -> Floats:
         return standardised.numpy() * self.scale + self.centre
@@ -105,23 +118,32 @@ class Layout:
         dates = (column for column in self.numeric if column.kind == "date")
         return point | {column.name: column.restore(np.array([point[column.name]]))[0].isoformat() for column in dates}
 
-    def _rows(self, values: Floats, levels: Floats) -> Rows:
-        values -= self.centre[:, None]
-        values /= self.scale[:, None]
-        numbers = torch.from_numpy(values).clamp_(-LARGEST_VALUE, LARGEST_VALUE).T
-        return Rows(numbers, torch.from_numpy(np.nan_to_num(levels, nan=-1).astype(np.int64)).T)
+
+def outline_columns(data: pd.DataFrame, names: list[str] | None) -> tuple[list[Column], list[str]]:
+    """The columns to model, and warnings."""
+    require_rows(data, LEAST_ROWS, "this family")
+    if len(data) * len(names or data.columns) > MOST_CELLS:
+        raise LimitError(f"This family fits at most {MOST_CELLS:,} cells. Use `columns` or `where` to take fewer.")
+    columns, warnings = choose_columns(data, names)
+    for picture in (column.name for column in columns if column.kind == "picture"):
+        fault = f"Column {picture} holds pictures, which only the vae and gan families generate."
+        raise InputError(f"{fault} Use one of them, or name the other columns in `columns`.")
+    require_variation(columns)
+    for column in columns:
+        if not column.has_levels and not 1 / LARGEST_VALUE < column.high - column.low < LARGEST_VALUE:
+            fault = f"The values run from {column.low:g} to {column.high:g}, a range that cannot be worked with."
+            raise DataError(f"{fault} Change their unit, or leave the column out.", column=column.name)
+    return columns, warnings
 
 
-def _values(columns: list[Column], data: pd.DataFrame, warnings: list[str] | None = None) -> Floats:
-    values = np.empty((len(columns), len(data)))
-    for position, column in enumerate(columns):
-        values[position] = column.values(data, warnings)
-    return values
+def blank_rows(data: pd.DataFrame, columns: list[Column]) -> NDArray[np.bool_]:
+    """Those that are wholly empty, which say nothing and must not count in BIC."""
+    is_blank = np.ones(len(data), bool)
+    for column in columns:
+        if column.kind != "constant" and is_blank.any():
+            is_blank &= np.isnan(column.unchecked_values(data))
+    return is_blank
 
 
-def _moments(column: Column, values: Floats) -> tuple[float, float]:
-    if not 1 / LARGEST_VALUE < column.high - column.low < LARGEST_VALUE:
-        fault = f"The values run from {column.low:g} to {column.high:g}, a range that cannot be worked with."
-        raise DataError(f"{fault} Change their unit, or leave the column out.", column=column.name)
-    filled = values[~np.isnan(values)] if column.missing_share else values
-    return filled.mean(), filled.std()
+def _codes(levels: Floats) -> Tensor:
+    return torch.from_numpy(np.fmax(levels.T, -1).astype(np.int64))

@@ -8,20 +8,23 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from latentia.arrays import Floats
 from latentia.errors import InputError, LimitError
 from latentia.families.base import Artifact, Holdout, Model, Result
 from latentia.families.gaussian.density import Density, Fit
 from latentia.families.gaussian.filling import best_guesses, filled_columns
 from latentia.families.gaussian.gaps import Gaps
-from latentia.families.gaussian.layout import MOST_CELLS, Layout, Rows
+from latentia.families.gaussian.layout import MOST_CELLS, Layout, Rows, blank_rows, outline_columns
 from latentia.families.gaussian.summary import summarise
 from latentia.families.generative_charts import LATENT_SPACE, REAL_VS_SYNTHETIC
 from latentia.families.options import EncodeOptions, PredictOptions, ScoreOptions, SimulateOptions
 from latentia.families.views import View
-from latentia.features.column import Floats
-from latentia.features.results import require_data, restored_table, row_table
+from latentia.features.column import Column, value_matrix
+from latentia.features.frames import frame_of
+from latentia.features.results import require_data, restored_cells, row_table
 from latentia.inference.splits import split_rows
 from latentia.runtime import Runtime
 from latentia.tables.columns import require_column
@@ -34,6 +37,17 @@ MOST_ASSESSED_ROWS = 20_000
 class Estimate:
     fit: Fit
     bic_by_size: dict[int, float]  # empty if the size was given
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The columns and rows of a fit. Making one is quick, and finds every fault in the request."""
+
+    columns: list[Column]
+    training: pd.DataFrame
+    is_blank: NDArray[np.bool_]
+    validation: pd.DataFrame | None
     warnings: list[str]
 
 
@@ -54,7 +68,7 @@ class GaussianModel(Model):
 
     @classmethod
     @abstractmethod
-    def check_size(cls, spec: Any, layout: Layout, rows: int) -> None: ...
+    def check_size(cls, spec: Any, numeric: list[Column], rows: int) -> None: ...
 
     @classmethod
     @abstractmethod
@@ -79,37 +93,38 @@ class GaussianModel(Model):
 
     @classmethod
     def check(cls, spec: Any, data: pd.DataFrame, holdout: Holdout | None = None) -> None:
-        cls._prepare(spec, data, holdout, seed=0)
+        cls._plan(spec, data, holdout, seed=0)
 
     @classmethod
     def fit(cls, spec: Any, data: pd.DataFrame, seed: int, runtime: Runtime, holdout: Holdout | None = None) -> Self:
         # torch's own threads meet after each small step, which is many times slower when the cores are busy.
         torch.set_num_threads(1)
-        layout, rows, withheld, warnings = cls._prepare(spec, data, holdout, seed)
-        rng = np.random.default_rng(seed)
+        plan, rng = cls._plan(spec, data, holdout, seed), np.random.default_rng(seed)
+        layout, rows = Layout.learn(plan.training, plan.columns, runtime.threads)
+        if plan.is_blank.any():
+            rows = rows[torch.from_numpy(~plan.is_blank)]
         estimate = cls.estimate(spec, layout, rows, rng, runtime)
-        summary = summarise(layout, rows, estimate.fit, estimate.bic_by_size, warnings + estimate.warnings, rng)
-        model = cls(spec, summary, layout, estimate.fit.density, Gaps.learn(_cells(rows), rng))
-        if withheld is None:
+        summary = summarise(layout, rows, estimate.fit, estimate.bic_by_size, plan.warnings + estimate.warnings, rng)
+        gaps = Gaps.learn(_cells(rows if layout.has_gaps else rows[:1]), rng)
+        model = cls(spec, summary, layout, estimate.fit.density, gaps)
+        if plan.validation is None:
             return model
-        loss = -float(model._log_likelihood(withheld, runtime).mean())
-        return replace(model, summary=summary | {"validation_rows": len(withheld), "validation_loss": loss})
+        loss = -float(model._log_likelihood(layout.rows(plan.validation, []), runtime).mean())
+        return replace(model, summary=summary | {"validation_rows": len(plan.validation), "validation_loss": loss})
 
     @classmethod
-    def _prepare(
-        cls, spec: Any, data: pd.DataFrame, holdout: Holdout | None, seed: int
-    ) -> tuple[Layout, Rows, Rows | None, list[str]]:
-        layout, rows, warnings = Layout.learn(data, spec.columns)
-        withheld = None
+    def _plan(cls, spec: Any, data: pd.DataFrame, holdout: Holdout | None, seed: int) -> Plan:
+        (columns, warnings), validation = outline_columns(data, spec.columns), None
         # Nothing here stops early, so rows are withheld only on request.
         if holdout and (holdout.table is not None or holdout.fraction or holdout.by):
-            split = split_rows(data, holdout, [column.name for column in layout.columns], seed)
+            split = split_rows(data, holdout, [column.name for column in columns], seed)
+            data, validation = split.training, split.validation
             if holdout.table is None:
-                layout, rows, warnings = Layout.learn(split.training, spec.columns)
-            withheld = layout.rows(split.validation, warnings)
-        rows = rows.filled()
-        cls.check_size(spec, layout, len(rows))
-        return layout, rows, withheld, warnings
+                columns, warnings = outline_columns(data, spec.columns)
+            value_matrix([column for column in columns if column.kind != "constant"], validation, warnings)
+        is_blank = blank_rows(data, columns)
+        cls.check_size(spec, [column for column in columns if not column.has_levels], int((~is_blank).sum()))
+        return Plan(columns, data, is_blank, validation, warnings)
 
     @classmethod
     def from_artifact(cls, spec: Any, artifact: Artifact) -> Self:
@@ -147,7 +162,7 @@ class GaussianModel(Model):
             cells[self.gaps.draw(_cells(rows), rng)] = np.nan
             values[:, start : start + len(rows)] = cells.T
         by_name = {column.name: own for column, own in zip(drawn, values, strict=True)}
-        return Result(restored_table(layout.columns, by_name, count))
+        return Result(frame_of(restored_cells(layout.columns, by_name, count), count))
 
     def encode(self, data: pd.DataFrame | None, options: EncodeOptions, runtime: Runtime) -> Result:
         _require_exact(options.method, self.spec.family)
@@ -155,7 +170,7 @@ class GaussianModel(Model):
         warnings: list[str] = []
         rows = self.layout.rows(data, warnings)
         _require_room(len(rows), len(self.embedding), runtime)
-        columns = {name: own.numpy() for name, own in self._in_blocks(self.density.embed, rows, runtime).items()}
+        columns = self._in_blocks(self.density.embed, rows, runtime)
         facts = {"method": "exact", "embedding": self.embedding} | _noted(warnings)
         return Result(row_table(data, columns, options.keep), facts)
 
@@ -164,12 +179,13 @@ class GaussianModel(Model):
         for name in self.columns:
             require_column(data, name, "to predict all of it, send it with empty cells")
         warnings: list[str] = []
-        rows = self.layout.rows(data, warnings)
-        _require_room(len(rows), len(self.columns), runtime)
+        _require_room(len(data), len(self.columns), runtime)
+        values = value_matrix(self.layout.numeric, data)
+        rows = self.layout.standardised(values, value_matrix(self.layout.categories, data, warnings))
         guesses = self._in_blocks(
             lambda own: best_guesses(self.density.fill(own), own, options.interval), rows, runtime
         )
-        columns = filled_columns(self.layout, data, guesses, limits=options.interval is not None)
+        columns = filled_columns(self.layout, data, values, guesses, limits=options.interval is not None)
         return Result(row_table(data, columns, options.keep), _noted(warnings))
 
     def score(self, data: pd.DataFrame | None, options: ScoreOptions, runtime: Runtime) -> Result:
@@ -194,16 +210,19 @@ class GaussianModel(Model):
     def _rows_at_once(self) -> int:
         return max(1, CELLS_AT_ONCE // self.density.cells_a_row)
 
-    def _in_blocks(self, work: Callable[[Rows], dict[str, Tensor]], rows: Rows, runtime: Runtime) -> dict[str, Tensor]:
+    @torch.inference_mode()
+    def _in_blocks(
+        self, work: Callable[[Rows], dict[str, Tensor]], rows: Rows, runtime: Runtime
+    ) -> dict[str, NDArray[Any]]:
         parts = []
         for start in range(0, len(rows), self._rows_at_once):
             runtime.raise_if_cancelled()
             parts.append(work(rows[start : start + self._rows_at_once]))
-        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+        return {name: np.concatenate([part[name].numpy() for part in parts]) for name in parts[0]}
 
     def _log_likelihood(self, rows: Rows, runtime: Runtime) -> Floats:
         standardised = self._in_blocks(lambda own: {"log": self.density.log_density(own)}, rows, runtime)["log"]
-        return standardised.numpy() + self.layout.log_jacobian(rows)
+        return standardised + self.layout.log_jacobian(rows)
 
 
 def _cells(rows: Rows) -> Floats:

@@ -15,7 +15,7 @@ NOTABLE_SHARE = 0.05
 def summarise(
     layout: Layout, rows: Rows, fit: Fit, bic_by_size: dict[int, float], warnings: list[str], rng: np.random.Generator
 ) -> dict[str, Any]:
-    jacobian = float(layout.log_jacobian(rows).sum())
+    jacobian = float(layout.log_jacobian(rows).sum() if layout.has_gaps else -len(rows) * np.log(layout.scale).sum())
     log_likelihood, count = fit.log_likelihood + jacobian, fit.density.parameter_count
     if not np.isfinite(log_likelihood):
         raise FitError("The likelihood is not finite. Look for extreme values, or columns that repeat one another.")

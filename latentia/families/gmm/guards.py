@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from latentia.arrays import Floats
 from latentia.families.gaussian.layout import Rows
-from latentia.features.column import Floats
 
 # In standard deviations. Sums of squares cannot resolve less.
 LEAST_DEVIATION = 1e-6

@@ -4,6 +4,7 @@ from typing import cast
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from latentia.errors import DataError, InputError, LimitError
@@ -18,6 +19,7 @@ from latentia.families.gmm.mixture import Mixture
 from latentia.families.gmm.normals import Normals
 from latentia.families.specs import GmmSpec
 from latentia.families.views import View
+from latentia.features.column import Column
 from latentia.runtime import Runtime
 
 MOST_FULL_COLUMNS = 300
@@ -28,14 +30,14 @@ SKEW_SAMPLE = 2_000
 
 class GmmModel(GaussianModel):
     @classmethod
-    def check_size(cls, spec: GmmSpec, layout: Layout, rows: int) -> None:
-        width, components = len(layout.numeric), spec.components or 1
+    def check_size(cls, spec: GmmSpec, numeric: list[Column], rows: int) -> None:
+        width, components = len(numeric), spec.components or 1
         if spec.covariance == "full" and width > MOST_FULL_COLUMNS:
             raise LimitError(
                 f"A full covariance is limited to {MOST_FULL_COLUMNS} numeric columns, and there are {width:,}. "
                 'Use `covariance: "diagonal"`, fewer `columns`, or the embedding of a ppca model.'
             )
-        if components > _most_components(spec, layout, rows):
+        if components > _most_components(spec, width, rows):
             remedy = ', or use `covariance: "diagonal"`' if spec.covariance == "full" and width > 1 else ""
             raise DataError(
                 f"There are too few rows: {rows:,}, for {components} components over {width:,} numeric columns. "
@@ -78,9 +80,9 @@ class GmmModel(GaussianModel):
             raise InputError(f"This mixture's only latent is `cluster`, a whole number from 1 to {count}.")
 
 
-def _most_components(spec: GmmSpec, layout: Layout, rows: int) -> int:
+def _most_components(spec: GmmSpec, width: int, rows: int) -> int:
     """Each needs two rows, and the pooled covariance needs a row for each column besides one for each mean."""
-    return min(rows // 2, rows - len(layout.numeric) * (spec.covariance == "full"))
+    return min(rows // 2, rows - width * (spec.covariance == "full"))
 
 
 def _warnings(mixture: Mixture, fitter: MixtureFitter, layout: Layout, was_chosen: bool) -> list[str]:
@@ -104,7 +106,7 @@ def _warnings(mixture: Mixture, fitter: MixtureFitter, layout: Layout, was_chose
 
 def _log_normal_columns(layout: Layout, rows: Rows) -> list[str]:
     values = pd.DataFrame(layout.in_units(rows[:: 1 + len(rows) // SKEW_SAMPLE].numbers))
-    is_skewed = (values.skew() > 1.5) & (values.where(values > 0).apply(np.log).skew().abs() < 0.5)
+    is_skewed = (values.skew() > 1.5) & (np.log(values.where(values > 0)).skew().abs() < 0.5)
     return [column.name for column, has in zip(layout.numeric, is_skewed, strict=True) if has and column.low > 0]
 
 
@@ -121,7 +123,7 @@ def _column_warnings(mixture: Mixture, fitter: MixtureFitter, layout: Layout) ->
         ),
     }
     if normals.is_full:
-        filled = (~fitter.rows.numbers.isnan()).sum(0)
+        filled = torch.from_numpy((~np.isnan(fitter.rows.numbers.numpy())).sum(axis=0))
         inflation = (normals.precisions.diagonal(dim1=1, dim2=2) * normals.variances).amin(0)
         faults |= {
             "Too few cells of {} are filled to learn their covariances, so their limits will be too narrow. "

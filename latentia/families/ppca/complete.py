@@ -8,9 +8,9 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
+from latentia.arrays import Floats
 from latentia.families.gaussian.density import LOG_TWO_PI, Fit
 from latentia.families.ppca.factors import Factors
-from latentia.features.column import Floats
 from latentia.runtime import Runtime
 
 # Shares of a column's variance. Columns that determine one another would otherwise have an infinite likelihood.

@@ -17,6 +17,7 @@ from latentia.families.ppca.density import FactorDensity, fit_logits
 from latentia.families.ppca.factors import Factors
 from latentia.families.ppca.incomplete import IncompleteFitter
 from latentia.families.specs import PpcaSpec
+from latentia.features.column import Column
 from latentia.runtime import Runtime
 
 MOST_SHORTER_SIDE = 5_000
@@ -29,8 +30,8 @@ LARGEST_LATENT = 1e6
 
 class PpcaModel(GaussianModel):
     @classmethod
-    def check_size(cls, spec: PpcaSpec, layout: Layout, rows: int) -> None:
-        width, size = len(layout.numeric), spec.latent_dim or 1
+    def check_size(cls, spec: PpcaSpec, numeric: list[Column], rows: int) -> None:
+        width, size = len(numeric), spec.latent_dim or 1
         if width < 2:
             raise DataError(
                 f"A ppca model needs two or more columns of numbers or dates that vary, and there are {width}. "
@@ -44,7 +45,7 @@ class PpcaModel(GaussianModel):
             )
         if size > rows - 2:
             raise DataError(f"There are too few rows: {rows:,}, for `latent_dim` {size}. Add rows, or lower it.")
-        if width * size**2 > MOST_MOMENTS and any(column.missing_share for column in layout.numeric):
+        if width * size**2 > MOST_MOMENTS and any(column.missing_share for column in numeric):
             most = int((MOST_MOMENTS / width) ** 0.5)
             raise LimitError(f"With {width:,} columns and empty cells, `latent_dim` is limited to {most}. Lower it.")
 

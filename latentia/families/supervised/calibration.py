@@ -7,8 +7,8 @@ from scipy.optimize import minimize
 from scipy.special import betaincinv, ndtri, stdtrit
 from torch import Tensor
 
+from latentia.arrays import Floats
 from latentia.families.supervised.likelihood import Likelihood
-from latentia.features.column import Floats
 from latentia.tables.notes import counted
 
 MOST_ROWS = 50_000

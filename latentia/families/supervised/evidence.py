@@ -8,8 +8,8 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
+from latentia.arrays import Floats
 from latentia.families.supervised.likelihood import Likelihood
-from latentia.features.column import Floats
 
 
 @dataclass(frozen=True)

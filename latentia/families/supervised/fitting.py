@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from latentia.arrays import Floats
 from latentia.families.specs.supervised import SupervisedSpec
 from latentia.families.supervised.calibration import FairOutputs, calibrate, coverage_doubts
 from latentia.families.supervised.defaults import architecture_for, schedule_for
@@ -16,7 +17,6 @@ from latentia.families.supervised.network import Architecture, Member, in_batche
 from latentia.families.supervised.reader import Inputs, Reader
 from latentia.families.supervised.study import Study
 from latentia.families.supervised.targets import log_jacobians
-from latentia.features.column import Floats
 from latentia.inference.splits import Positions
 from latentia.inference.training import History, Objective, Schedule, train
 from latentia.networks.augmentation import add_noise, augment_pictures, chosen_augmentations

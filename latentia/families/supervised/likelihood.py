@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from latentia.arrays import Floats
 from latentia.distributions.categorical import Bernoulli, Categorical
 from latentia.distributions.normal import Normal
 from latentia.families.supervised.targets import TargetCoding
-from latentia.features.column import Floats
 from latentia.networks.arithmetic import TENSORS
 
 NORMAL, BERNOULLI, CATEGORICAL = Normal(), Bernoulli(), Categorical()

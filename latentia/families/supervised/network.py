@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from latentia.arrays import Floats
 from latentia.families.supervised.likelihood import Likelihood
 from latentia.families.supervised.reader import Inputs, Reader
-from latentia.features.column import Floats
 from latentia.networks.layers import dense, picture_detector
 from latentia.runtime import Runtime
 

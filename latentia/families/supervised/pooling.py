@@ -12,6 +12,7 @@ from torch import Tensor
 
 from latentia.errors import DataError
 from latentia.families.supervised.reader import Inputs
+from latentia.features.frames import cells_of
 from latentia.features.results import row_table
 from latentia.inference.splits import Positions
 from latentia.tables.columns import require_column
@@ -36,9 +37,9 @@ class Pool:
             raise DataError(fault, row_at(frame, subjects.argmin()), column)
         return cls(column, subjects)
 
-    @property
+    @cached_property
     def firsts(self) -> Positions:
-        return np.unique(self.subjects, return_index=True)[1]
+        return self.subjects if self.column is None else np.unique(self.subjects, return_index=True)[1]
 
     def sizes(self, used: Tensor) -> Tensor:
         return torch.bincount(torch.from_numpy(self.subjects)[used], minlength=int(self.subjects.max()) + 1)
@@ -87,5 +88,5 @@ class Cases:
     def table(self, own: dict[str, Any], keep: list[str], replicates: int = 1) -> pd.DataFrame:
         """A subject's `row`, and the columns to `keep`, are those of its first row."""
         positions = np.tile(self.pool.firsts, replicates)
-        subject = {self.pool.column: self.data[self.pool.column].iloc[positions]} if self.pool.column else {}
+        subject = {self.pool.column: cells_of(self.data, self.pool.column).take(positions)} if self.pool.column else {}
         return row_table(self.data, subject | own, keep, positions)

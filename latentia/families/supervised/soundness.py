@@ -79,7 +79,7 @@ def _require_pictures(spec: SupervisedSpec, state: State, names: set[str]) -> No
 
 def made_up_row(model: SupervisedModel) -> pd.DataFrame:
     sources = model.reader.sources
-    cells: dict[str, pd.Series] = dict.fromkeys(model.columns, pd.Series([1]))
+    cells: dict[str, Any] = dict.fromkeys(model.columns, pd.Series([1]))
     for column in [*model.reader.coding.columns, *(target.column for target in model.targets)]:
         cells[column.name] = column.restore(np.array([0 if column.has_levels else column.high]))
     cells |= dict.fromkeys(sources.molecules, pd.Series(["CCO"]))

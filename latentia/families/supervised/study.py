@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from latentia.arrays import Floats
 from latentia.errors import DataError
 from latentia.families.base import Holdout
 from latentia.families.specs.supervised import SupervisedSpec
@@ -14,7 +15,6 @@ from latentia.families.supervised.defaults import ensemble_size
 from latentia.families.supervised.pooling import Pool
 from latentia.families.supervised.sources import Sources
 from latentia.families.supervised.targets import LEAST_LABELS, TargetCoding, label_matrix, learn_targets, target_columns
-from latentia.features.column import Floats
 from latentia.features.selection import require_rows
 from latentia.inference.splits import (
     Positions,

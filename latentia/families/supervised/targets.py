@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from latentia.arrays import Floats
 from latentia.errors import DataError, InputError
 from latentia.families.specs.supervised import SupervisedSpec, Target
-from latentia.features.column import Column, Floats
+from latentia.features.column import Column
+from latentia.features.frames import Cells
 from latentia.features.kinds import FEW_VALUES
 from latentia.tables.columns import require_column
 from latentia.tables.pictures import is_picture_column
@@ -46,7 +48,7 @@ class TargetCoding:
             )
         if frame[name].nunique() < 2:
             raise DataError("Every label is the same, so there is nothing to learn. Add rows that differ.", column=name)
-        column = Column.learn(frame, name, "category" if is_class else "number")
+        column = Column.outline(frame, name, "category" if is_class else "number")
         if target.distribution == "bernoulli" and len(column.levels) > 2:
             found = ", ".join(column.labels[:5]) + (", ..." if len(column.levels) > 5 else "")
             raise DataError(
@@ -104,7 +106,7 @@ class TargetCoding:
             values = np.log(values)
         return (values - self.centre) / self.scale
 
-    def cells(self, labels: Floats) -> pd.Series:
+    def cells(self, labels: Floats) -> Cells:
         values = self.centre + self.scale * np.asarray(labels, np.float64)
         return self.column.cells(np.exp(values) if self.distribution == "lognormal" else values)
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 
-from latentia.features.column import Floats
+from latentia.arrays import Floats
 from latentia.runtime import Runtime
 
 FOLDS = 5

@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from latentia.features.column import Column, Floats
+from latentia.arrays import Floats
+from latentia.features.column import Column
 
 LEAST_PAIRS = 10
 CLOSE = 0.7  # the spread of an interval, as a share of the date's own

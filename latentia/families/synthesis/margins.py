@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from latentia.features.column import Column, Floats
+from latentia.arrays import Floats
+from latentia.features.column import Column
 from latentia.features.rounding import to_digits
 
 FAR = 40.0  # the score that stands for infinity

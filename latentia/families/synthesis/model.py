@@ -28,13 +28,13 @@ from latentia.families.synthesis.preparation import Coding, Material, Plan, requ
 from latentia.families.synthesis.table import TableCoding
 from latentia.families.views import View, learning_curve
 from latentia.features.column import Column
+from latentia.features.frames import Cells, cells_of, frame_of
 from latentia.features.inputs import InputCoding
-from latentia.features.results import require_data, restored_table, row_table
+from latentia.features.results import require_data, restored_cells, row_table
 from latentia.features.selection import require_rows
 from latentia.networks.devices import seeded, start_training
 from latentia.networks.weights import load_weights, weights_of
 from latentia.runtime import Runtime
-from latentia.tables.columns import require_column
 
 PIXELS_A_ROW = 100  # a picture counts against the limit on rows as about this many pixels to a row
 MOST_ASSESSED_ROWS = 20_000
@@ -176,18 +176,18 @@ class SynthesisModel(Model):
             if options.n:
                 # Each row of the data is used once before any is used twice.
                 places = np.resize(np.random.default_rng(options.drawn_seed).permutation(len(source)), count)[places]
-            table = self._drawn(self.conditions.matrix(source), places, fixed, generator, runtime)
-            given = {name: _cells(source, name).iloc[places] for name in self.conditions.names}
-            table = row_table(source, given | {str(name): cells for name, cells in table.items()}, options.keep, places)
+            drawn = self._drawn(self.conditions.matrix(source), places, fixed, generator, runtime)
+            given = {own.name: cells_of(source, own.found_in(source)).take(places) for own in self.conditions.columns}
+            table = row_table(source, given | drawn, options.keep, places)
             if all(name in source for name in self.columns):
                 facts["warnings"] = [COPIED_CONDITIONS]
         elif options.keep:
             raise InputError("With no conditions from data, new rows owe nothing to the input. Remove `keep`.")
         else:
-            table = self._made_up(len(places), fixed, generator, runtime)
-            if options.replicates > 1:
-                own = {str(name): cells for name, cells in table.items()}
-                table = row_table(pd.DataFrame(index=pd.RangeIndex(1, count + 1)), own, [], places)
+            drawn = self._made_up(len(places), fixed, generator, runtime)
+            table = (
+                frame_of(drawn, count) if options.replicates == 1 else row_table(_numbered(count), drawn, [], places)
+            )
         if options.replicates > 1:
             replicates = pd.Series(np.repeat(np.arange(1, options.replicates + 1), count), name="replicate")
             table = pd.concat([replicates, table.rename(columns={"replicate": "replicate_input"})], axis=1)
@@ -199,7 +199,8 @@ class SynthesisModel(Model):
             if column.kind != "picture":
                 column.values(held_out, [])
         self.coding.is_blank(held_out)
-        drawn = self._made_up(min(len(training), MOST_ASSESSED_ROWS), {}, seeded(seed), runtime)
+        count = min(len(training), MOST_ASSESSED_ROWS)
+        drawn = frame_of(self._made_up(count, {}, seeded(seed), runtime), count)
         return synthetic_report(
             training=training, held_out=held_out, synthetic=drawn[self.columns], seed=seed, runtime=runtime
         )
@@ -258,13 +259,15 @@ class SynthesisModel(Model):
 
     def _made_up(
         self, count: int, fixed: dict[int, float], generator: torch.Generator, runtime: Runtime
-    ) -> pd.DataFrame:
+    ) -> dict[str, Cells]:
         """Rows whose conditions, if they have any, are new too."""
-        given = pd.DataFrame(index=pd.RangeIndex(count))
+        given, conditions = {}, np.empty((count, 0), np.float32)
         if self.population:
             given = self.population._made_up(count, {}, generator, runtime)
-        return given.join(self._drawn(self.conditions.matrix(given), np.arange(count), fixed, generator, runtime))
+            conditions = self.conditions.matrix(frame_of(given, count))
+        return given | self._drawn(conditions, np.arange(count), fixed, generator, runtime)
 
+    @torch.inference_mode()
     def _drawn(
         self,
         conditions: Matrix,
@@ -272,22 +275,22 @@ class SynthesisModel(Model):
         fixed: dict[int, float],
         generator: torch.Generator,
         runtime: Runtime,
-    ) -> pd.DataFrame:
+    ) -> dict[str, Cells]:
         parts = []
         for block in blocks(len(places), self.coding.width):
             runtime.report(stage="simulating", rows=block.start)
             latents = torch.randn(block.stop - block.start, self.architecture.latent_dim, generator=generator)
-            latents[:, list(fixed)] = torch.tensor(list(fixed.values()))
+            for at, value in fixed.items():
+                latents[:, at] = value
             features = self.network.draw(as_tensor(conditions[places[block]]), latents, generator)
-            parts.append(self.coding.table(features.numpy()))
-        constants = [column for column in self.modelled if column.kind == "constant"]
-        drawn = pd.concat(parts, ignore_index=True).join(restored_table(constants, {}, len(places)))
-        return drawn[[column.name for column in self.modelled]]
+            parts.append(self.coding.values(features.numpy()))
+        values = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return restored_cells(self.modelled, values, len(places))
 
 
 def _digest(conditions: Matrix) -> str:
     return hashlib.sha256(conditions.tobytes()).hexdigest()
 
 
-def _cells(frame: pd.DataFrame, name: str) -> pd.Series:
-    return frame[require_column(frame, name, "the model was fitted to it")]
+def _numbered(count: int) -> pd.DataFrame:
+    return pd.DataFrame(index=pd.RangeIndex(1, count + 1))

@@ -13,7 +13,6 @@ from latentia.families.synthesis.cases import Cases
 from latentia.families.synthesis.copula import Mask, Matrix
 from latentia.features.column import Column
 from latentia.networks.layers import PictureShape
-from latentia.tables.columns import require_column
 from latentia.tables.pictures import decode_pictures, encode_pictures, picture_shapes
 
 USUAL_SIDE = 64
@@ -66,11 +65,11 @@ class PictureCoding:
     def is_blank(self, frame: pd.DataFrame) -> Mask:
         return picture_shapes(self._cells(frame))[:, 0] == 0
 
-    def table(self, features: Matrix) -> pd.DataFrame:
-        return pd.DataFrame({self.column.name: encode_pictures(features * self.sd + self.mean)})
+    def values(self, features: Matrix) -> dict[str, NDArray[Any]]:
+        return {self.column.name: np.array(encode_pictures(features * self.sd + self.mean), object)}
 
     def _cells(self, frame: pd.DataFrame) -> pd.Series:
-        return frame[require_column(frame, self.column.name, "the model was fitted to it")]
+        return frame[self.column.found_in(frame)]
 
     def _pixels(self, frame: pd.DataFrame) -> NDArray[np.float32]:
         channels, height, width = self.shape

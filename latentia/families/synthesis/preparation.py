@@ -83,6 +83,7 @@ def _roles(spec: SynthesisSpec, data: pd.DataFrame) -> tuple[list[Column], list[
         if spec.columns:
             raise InputError(f"{fact} Move those from `columns` to `condition_on`, or leave them out.")
         more = [f"{fact} `condition_on` can name those that the pictures depend on."]
+    given, modelled = ([column.with_rounding(data) for column in own] for own in (given, modelled))
     return given, pictures[:1] or modelled, warnings + more
 
 

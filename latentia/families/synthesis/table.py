@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from latentia.arrays import Floats
 from latentia.families.synthesis.cases import Cases
 from latentia.families.synthesis.copula import Copula, Mask, Matrix
 from latentia.families.synthesis.intervals import Interval, find_intervals
 from latentia.families.synthesis.margins import Margin
-from latentia.features.column import Column, Floats
-from latentia.features.results import restored_table
+from latentia.features.column import Column, value_matrix
 from latentia.runtime import Runtime
 
 LEAST_EXPECTED = 3  # chance leaves such a pair unseen one time in twenty
@@ -119,7 +119,9 @@ class TableCoding:
 
     def codes(self, frame: pd.DataFrame, warnings: list[str] | None = None) -> Floats:
         """NaN where a code is not known."""
-        values = {column.name: column.values(frame, warnings) for column in self.columns}
+        values = dict(
+            zip((column.name for column in self.columns), value_matrix(self.columns, frame, warnings), strict=True)
+        )
         coded = _with_lengths(values, self.intervals)
         numbers = [coded[margin.column.name] for margin in self.margins]
         levels = [choice.levels(values[choice.column.name]) for choice in self.choices]
@@ -186,7 +188,8 @@ class TableCoding:
         """Rows that say nothing of their latents."""
         return np.isfinite(self.codes(frame, [])).sum(1) == 0
 
-    def table(self, features: Matrix) -> pd.DataFrame:
+    def values(self, features: Matrix) -> dict[str, NDArray[Any]]:
+        """Of each column."""
         codes = self.codes_from(features)
         values = {margin.column.name: codes[:, at] for at, margin in enumerate(self.margins)}
         for interval in self.intervals:
@@ -194,7 +197,7 @@ class TableCoding:
         for at, choice in enumerate(self.choices, len(self.margins)):
             is_empty = (codes[:, at] == choice.size - 1) & (choice.column.missing_share > 0)
             values[choice.column.name] = np.where(is_empty, np.nan, values.get(choice.column.name, codes[:, at]))
-        return restored_table(self.columns, values, len(codes))
+        return values
 
 
 def _numeric(columns: list[Column], intervals: list[Interval]) -> list[Column]:

@@ -10,13 +10,13 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from latentia.arithmetic import ARRAYS, Value
+from latentia.arrays import Floats
 from latentia.distributions.normal import Normal
 from latentia.families.synthesis.cases import Cases, blocks
 from latentia.families.synthesis.copula import Matrix
 from latentia.families.synthesis.table import TableCoding
 from latentia.families.vae.network import Autoencoder
 from latentia.families.vae.table import TableAutoencoder
-from latentia.features.column import Floats
 from latentia.inference.variational import Posterior, log_weights
 from latentia.networks.devices import seeded
 from latentia.runtime import Runtime

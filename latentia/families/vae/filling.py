@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from latentia.arrays import Floats
 from latentia.errors import InputError
 from latentia.families.options import PredictOptions
 from latentia.families.synthesis.copula import Matrix
 from latentia.families.vae.completion import completions
 from latentia.families.vae.table import TableAutoencoder
-from latentia.features.column import Floats
+from latentia.features.frames import Cells
 from latentia.runtime import Runtime
 
 DRAWS = 256
@@ -20,7 +21,7 @@ def filled_columns(
     conditions: Matrix,
     options: PredictOptions,
     runtime: Runtime,
-) -> dict[str, pd.Series]:
+) -> dict[str, Cells]:
     """A number's mean, and a category's most probable level. `interval` adds limits, and that level's probability."""
     coding = network.coding
     codes = coding.codes(data)
@@ -61,7 +62,7 @@ def filled_columns(
             values = np.where(np.isnan(given[:, at]), column.rounded(values), values)
         own[name] = column.cells(values[0])
         if tails and column.has_levels:
-            extras[f"{name}_prob"] = pd.Series(certainty[:, at])
+            extras[f"{name}_prob"] = certainty[:, at]
         elif tails:
             extras |= {f"{name}_lower": column.cells(values[1]), f"{name}_upper": column.cells(values[2])}
     if clashes := own.keys() & extras.keys():

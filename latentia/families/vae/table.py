@@ -12,12 +12,12 @@ from scipy.linalg import solve_triangular
 from torch import Tensor, nn
 from torch.nn.functional import linear, one_hot
 
+from latentia.arrays import Floats
 from latentia.families.synthesis.cases import Cases, as_tensor, joined
 from latentia.families.synthesis.network import Architecture, silenced
 from latentia.families.synthesis.table import TableCoding
 from latentia.families.vae.logistic_mixture import OUTPUTS, LogisticMixture, gumbel
 from latentia.families.vae.network import Autoencoder, posterior_from
-from latentia.features.column import Floats
 from latentia.inference.variational import Posterior, evidence_bound
 from latentia.networks.layers import ACTIVATIONS, dense
 

@@ -1,0 +1,33 @@
+"""Columns into and out of a DataFrame as bare arrays. A Series for each would cost more than most models of one row."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionArray
+from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-untyped]
+
+Cells = NDArray[Any] | ExtensionArray
+
+
+def cells_of(frame: pd.DataFrame, name: str) -> Cells:
+    """The frame's own memory, which must not be changed."""
+    # pandas has no public way to a column that does not build a Series.
+    return frame._get_column_array(frame.columns.get_loc(name))  # type: ignore[operator]
+
+
+def frame_of(columns: Mapping[str, Cells], rows: int) -> pd.DataFrame:
+    """Nothing is copied or converted."""
+    blocks = [
+        (cells.reshape(1, rows) if isinstance(cells.dtype, np.dtype) else cells, place)  # type: ignore[union-attr]
+        for cells, place in zip(columns.values(), np.arange(len(columns))[:, None], strict=True)
+    ]
+    return create_dataframe_from_blocks(blocks, pd.RangeIndex(rows), _header(tuple(columns)))
+
+
+@lru_cache(maxsize=256)
+def _header(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names, "str")
