@@ -1,6 +1,7 @@
 """What all Vega-Lite charts share, and charts as pictures.
 
-Users' names and values appear only as titles and data. Field names and expressions are all ours.
+Users' names and values appear only as data, and as the titles of panels, axes and legends. Never as the title of a
+field, which Vega-Lite pastes into the expressions of tooltips and descriptions.
 """
 
 import re
@@ -12,7 +13,7 @@ import pandas as pd
 
 Spec = dict[str, Any]
 MAX_POINTS = 3_000
-INK, MUTED, GRID, OUTSIDE = "#1c2733", "#66727f", "#e9edf1", "#d62f3a"
+INK, MUTED, EDGE, GRID, OUTSIDE = "#1c2733", "#66727f", "#b8c1ca", "#e9edf1", "#d62f3a"
 MEDIAN_BAND, OUTER_BAND = "#f0a03c", "#4b93d1"
 CAUTION, CAPTION_WIDTH = "#a84a00", 62
 PALETTE = [OUTER_BAND, MEDIAN_BAND, "#3d9970", OUTSIDE, "#8e6bbf", "#8c613c", "#e377c2", INK, "#b5b827", "#4cc3d0"]
@@ -25,10 +26,11 @@ THEME = {
     "background": "white",
     "padding": 16,
     "view": {"stroke": None},
+    "mark": {"aria": False},  # a label on each of thousands of points would help nobody
     "title": {"anchor": "start", "color": INK, "fontSize": 13, "fontWeight": 600},
     "axis": {
-        "domainColor": "#b8c1ca",
-        "tickColor": "#b8c1ca",
+        "domainColor": EDGE,
+        "tickColor": EDGE,
         "gridColor": GRID,
         "labelColor": MUTED,
         "labelFontSize": 11,
@@ -92,9 +94,14 @@ def captioned(spec: Spec, cautions: list[str]) -> Spec:
     return spec | {"title": {"text": lines, "color": CAUTION, "fontSize": 12, "fontWeight": 500, "offset": 12}}
 
 
-def axis(field: str, title: str) -> Spec:
+def axis(field: str, title: str, **looks: Any) -> Spec:
     scale = {"zero": False, "nice": False, "padding": 8}
-    return {"field": field, "type": "quantitative", "title": printable(title), "scale": scale, "axis": {"tickCount": 5}}
+    guide = {"title": printable(title), "tickCount": 5} | looks
+    return {"field": field, "type": "quantitative", "scale": scale, "axis": guide}
+
+
+def axis_of_levels(title: str, **looks: Any) -> Spec:
+    return {"field": "x", "type": "nominal", "axis": {"title": printable(title), "labelAngle": 0} | looks}
 
 
 def colours(groups: Iterable[str], title: str | None = None) -> Spec:

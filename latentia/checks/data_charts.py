@@ -14,13 +14,14 @@ from latentia.checks.charts import (
     SMALL,
     Spec,
     axis,
+    axis_of_levels,
     colours,
     inline,
     labels,
     page,
     printable,
 )
-from latentia.checks.diagnostic_charts import finite_points
+from latentia.checks.scatter_chart import finite_points
 from latentia.errors import DataError
 from latentia.features.kinds import FEW_VALUES, kind_of
 from latentia.tables.columns import find_column, numbers, require_column
@@ -175,8 +176,9 @@ def _years(dates: pd.Series) -> pd.Series:
 def _edges(values: Any) -> Any:
     """Each bin of whole numbers holds equally many of them, or a flat distribution would look like a comb."""
     low, high = (values.min(), values.max()) if len(values) else (0.0, 0.0)
-    if (values != np.rint(values)).any():
-        return np.linspace(low, high, BINS + 1)
+    if (values != np.rint(values)).any() or max(-low, high) >= 2**52:
+        # Halved, since the range itself may be too large for a float.
+        return 2 * np.linspace(low / 2, high / 2, BINS + 1)
     step = np.ceil((high - low + 1) / BINS)
     return low - 0.5 + step * np.arange(np.ceil((high - low + 1) / step) + 1)
 
@@ -193,8 +195,8 @@ def _histogram(name: str, shares: pd.DataFrame, sources: list[str]) -> Spec:
             encoding["x"]["axis"] |= {"format": "~f", "labelOverlap": "greedy", "labelSeparation": 4}  # as for years
         mark = {"type": "rect", "opacity": 0.9 if len(sources) == 1 else 0.55}
     else:
-        slant = {"labelAngle": 0 if rows["x"].drop_duplicates().str.len().sum() < 24 else -40, "labelLimit": 80}
-        encoding["x"] = {"field": "x", "type": "nominal", "title": printable(name), "axis": slant}
+        slant = 0 if rows["x"].drop_duplicates().str.len().sum() < 24 else -40
+        encoding["x"] = axis_of_levels(name, labelAngle=slant, labelLimit=80)
         encoding["xOffset"] = {"field": "group"}
         mark = {"type": "bar", "opacity": 0.9 if len(sources) == 1 else 0.55}
     return SMALL | {"data": inline(rows), "mark": mark, "encoding": encoding}

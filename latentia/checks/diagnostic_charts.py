@@ -2,15 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from latentia.checks.associations import is_grouping
 from latentia.checks.charts import (
-    GUIDE,
     INK,
-    MAX_POINTS,
     MEDIAN_BAND,
     MUTED,
     OUTER_BAND,
@@ -19,12 +16,12 @@ from latentia.checks.charts import (
     SMALL,
     Spec,
     axis,
+    axis_of_levels,
     inline,
     page,
     printable,
 )
-
-FEWEST_FOR_TREND = 10
+from latentia.checks.scatter_chart import finite_points, scatter, thinned
 
 
 def goodness_of_fit(table: pd.DataFrame) -> Spec:
@@ -74,7 +71,7 @@ def covariate_effects(latents: pd.DataFrame, covariates: pd.DataFrame, tests: pd
         rows = pd.DataFrame({"x": covariates[covariate], "y": latents[latent]}).dropna()
         encoding = {"x": axis("x", covariate), "y": axis("y", latent)}
         if is_grouping(covariates[covariate]):
-            encoding["x"] = {"field": "x", "type": "nominal", "title": printable(covariate), "axis": {"labelAngle": 0}}
+            encoding["x"] = axis_of_levels(covariate)
             box = {"type": "boxplot", "color": OUTER_BAND, "size": 26, "median": {"color": INK}}
             panel: Spec = {"data": inline(thinned(rows)), "layer": [{"mark": box, "encoding": encoding}]}
         else:
@@ -109,40 +106,3 @@ def network_curves(table: pd.DataFrame) -> Spec:
 
 def _by_response(table: pd.DataFrame) -> list[tuple[Any, pd.DataFrame]]:
     return list(table.groupby("response", sort=False)) if "response" in table else [("", table)]
-
-
-def finite_points(rows: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
-    points = pd.DataFrame({"x": rows[x], "y": rows[y]})
-    return points[np.isfinite(points["x"]) & np.isfinite(points["y"])]
-
-
-def thinned(points: pd.DataFrame) -> pd.DataFrame:
-    """The extremes always stay: they are what a check is for."""
-    if len(points) <= MAX_POINTS:
-        return points
-    ranks = points["y"].rank(method="first")
-    is_extreme = np.minimum(ranks, len(points) + 1 - ranks) <= MAX_POINTS // 100
-    return pd.concat(
-        [points[is_extreme], points[~is_extreme].sample(MAX_POINTS - int(is_extreme.sum()), random_state=0)]
-    )
-
-
-def scatter(
-    rows: pd.DataFrame, x: str, y: str, title: str, *, is_diagonal: bool = False, has_trend: bool = True
-) -> Spec:
-    points = finite_points(rows, x, y)
-    encoding = {"x": axis("x", x), "y": axis("y", y)}
-    ends = [points.min(axis=None), points.max(axis=None)] if is_diagonal else [points["x"].min(), points["x"].max()]
-    guide = inline(pd.DataFrame({"x": ends, "y": ends if is_diagonal else 0}))
-    dots = {"type": "circle", "color": OUTER_BAND, "size": 18, "opacity": 0.6 if len(points) < 500 else 0.25}
-    plain = {name: {"field": name, "type": "quantitative"} for name in "xy"}
-    layers = [
-        {"data": guide, "mark": {"type": "line", **GUIDE}, "encoding": plain},
-        {"data": inline(thinned(points)), "mark": dots, "encoding": encoding},
-    ]
-    if has_trend and len(points) >= FEWEST_FOR_TREND:
-        bins = np.ceil(points["x"].rank(pct=True) * min(len(points) // FEWEST_FOR_TREND + 1, 10))
-        layers.append(
-            {"data": inline(points.groupby(bins).mean()), "mark": {"type": "line", "color": OUTSIDE}, "encoding": plain}
-        )
-    return SIZE | {"layer": layers} | ({"title": printable(title)} if title else {})

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from latentia.checks.charts import LARGE, OUTER_BAND, Spec, axis, colours, inline, labels, page
-from latentia.checks.diagnostic_charts import thinned
+from latentia.checks.scatter_chart import thinned
 from latentia.errors import DataError
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from latentia.checks.charts import GUIDE, LARGE, PALETTE, SIZE, Spec, axis, colours, inline, page, printable
-from latentia.checks.diagnostic_charts import scatter
+from latentia.checks.scatter_chart import scatter
 from latentia.errors import DataError
 
 # For each target: the position of each row's level, and a column of probabilities for each level.

@@ -13,7 +13,10 @@ from latentia.checks.charts import (
     OUTER_BAND,
     OUTSIDE,
     Spec,
+    axis,
+    axis_of_levels,
     inline,
+    labels,
     page,
     printable,
 )
@@ -35,17 +38,13 @@ def vpc_chart(
         points = points[np.isfinite(points["y"]) & points["x"].notna()]
         panel_of_point = _panel_titles(points, strata)
     is_numeric = table["x"].dtype.kind in "fiu"
-    x = {"field": "x", "title": printable(x_title)} | (
-        {"type": "quantitative", "scale": {"zero": False, "nice": False, "padding": 10}, "axis": {"grid": False}}
-        if is_numeric
-        else {"type": "nominal", "axis": {"labelAngle": 0}}
-    )
+    x = axis("x", x_title, grid=False, tickCount=7) if is_numeric else axis_of_levels(x_title)
     width, height = (680, 360) if len(titles) == 1 else (380, 250)
     panels = []
     for title in titles:
         rows = table[panel_of_row == title].drop(columns=strata)
         is_curve = is_numeric and rows["x"].nunique() > 1
-        layers = _quantile_layers(rows, is_curve, printable(y_title))
+        layers = _quantile_layers(rows, is_curve, y_title)
         if points is not None:
             layers.insert(0, _points_layer(points[panel_of_point == title], rows, MAX_POINTS // len(titles)))
         stack = [{"width": width, "height": height, "encoding": {"x": x}, "layer": layers}]
@@ -59,17 +58,12 @@ def vpc_chart(
 def _panel_titles(frame: pd.DataFrame, strata: list[str]) -> pd.Series:
     titles = pd.Series("", index=frame.index, dtype="str")
     for at, name in enumerate(strata):
-        levels = frame[name].astype("str").fillna("missing")
-        if frame[name].dtype.kind == "f":
-            levels = levels.str.removesuffix(".0")
-        titles = titles + f"{', ' if at else ''}{name}: " + levels
+        titles = titles + f"{', ' if at else ''}{name}: " + labels(frame[name])
     return titles
 
 
-def _y(field: str, title: str | None = None) -> Spec:
-    return {"field": field, "type": "quantitative"} | (
-        {"title": title, "scale": {"zero": False, "nice": False, "padding": 8}} if title else {}
-    )
+def _y(field: str) -> Spec:
+    return {"field": field, "type": "quantitative"}
 
 
 def _points_layer(points: pd.DataFrame, rows: pd.DataFrame, most: int) -> Spec:
@@ -117,7 +111,7 @@ def _quantile_layers(rows: pd.DataFrame, is_curve: bool, y_title: str) -> list[S
             "mark": _band_mark(is_curve),
             "encoding": each
             | {
-                "y": _y("lower", y_title),
+                "y": axis("lower", y_title, tickCount=7),
                 "y2": {"field": "upper"},
                 "fill": {"field": "band", "type": "nominal", "scale": bands, "legend": band_legend},
             },
