@@ -1,12 +1,14 @@
 """The dashboard's files. They hold no data: the page asks the public API for that, with the visitor's key."""
 
 import hashlib
+import json
 from functools import cache
 from pathlib import Path
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Request, Response
 
+from latentia.checks import charts
 from latentia.errors import NotFoundError
 
 router = APIRouter(include_in_schema=False)
@@ -21,6 +23,9 @@ POLICY = (
 )
 HEADERS = {"Content-Security-Policy": POLICY, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-cache"}
 VEGA_LITE = "5.21"
+# By their names in `styles/theme.css`, which has a dark twin of each. The hues suit both themes.
+THEMED = {"ink": charts.INK, "muted": charts.MUTED, "edge": charts.EDGE, "line": charts.GRID, "caution": charts.CAUTION}
+PALETTE = {"THEME": charts.THEME, "THEMED": THEMED, "BLUE": charts.OUTER_BAND, "ORANGE": charts.MEDIAN_BAND}
 # Visitors who arrive together wait for one bundle, and hold no thread meanwhile.
 BUNDLING = CapacityLimiter(1)
 
@@ -33,6 +38,13 @@ def get_page(request: Request) -> Response:
 @router.get("/static/vega.js")
 async def get_vega(request: Request) -> Response:
     return reply(await to_thread.run_sync(vega_bundle, limiter=BUNDLING), MEDIA_TYPES[".js"], request)
+
+
+@router.get("/static/palette.js")
+def get_palette(request: Request) -> Response:
+    """So that the page draws its own charts in the colours of the service's."""
+    script = "".join(f"export const {name} = {json.dumps(value)};\n" for name, value in PALETTE.items())
+    return reply(script.encode(), MEDIA_TYPES[".js"], request)
 
 
 @router.get("/static/{name:path}")

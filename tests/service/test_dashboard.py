@@ -166,6 +166,14 @@ def test_a_learning_curve_is_drawn_live_until_it_is_cancelled(browser, visit, se
     assert service.job(job)["status"] == "cancelled"
 
 
+def test_charts_follow_the_dark_theme(browser, visit):
+    visit("datasets/example")
+    browser.element(".chart .role-axis-title text")
+    browser.run("document.documentElement.dataset.theme = 'dark'")
+    title = browser.run("return getComputedStyle(document.querySelector('.chart .role-axis-title text')).fill")
+    assert title == browser.run("return getComputedStyle(document.body).color") == "rgb(228, 234, 240)"
+
+
 def test_a_used_link_and_a_wrong_key_show_the_services_message(browser, visit, service):
     visit("jobs")
     browser.click("#sign-out")

@@ -1,5 +1,5 @@
 // Simulated people's curves as a band.
-import { BLUE, INK } from "../parts/chart.js";
+import { BLUE, THEMED } from "../palette.js";
 
 const [BAND, MEDIAN] = ["5th to 95th percentile", "Median"];
 
@@ -42,7 +42,7 @@ export function bandSpec(band, variable, top) {
     encoding: { x: { field: "time", type: "quantitative", title: "Time", scale: { nice: false }, axis: { grid: false } } },
     layer: [
       { mark: { type: "area", opacity: 0.4 }, encoding: { y: y("lower"), y2: { field: "upper" }, fill: keyed(BAND, BLUE, "square") } },
-      { mark: { type: "line", strokeWidth: 2 }, encoding: { y: y("median"), stroke: keyed(MEDIAN, INK, "stroke") } },
+      { mark: { type: "line", strokeWidth: 2 }, encoding: { y: y("median"), stroke: keyed(MEDIAN, THEMED.ink, "stroke") } },
     ],
   };
 }

@@ -1,27 +1,18 @@
-// Vega-Lite specs as SVG, which the style sheet recolours for the dark theme.
+// Vega-Lite specs as SVG, in the colours of the page's theme.
 import { h } from "../dom.js";
-
-// The colours of the service's own charts.
-export const [INK, MUTED, BLUE, ORANGE] = ["#1c2733", "#66727f", "#4b93d1", "#f0a03c"];
-const THEME = {
-  font: "system-ui, sans-serif",
-  view: { stroke: null },
-  axis: {
-    domainColor: "#b8c1ca",
-    tickColor: "#b8c1ca",
-    gridColor: "#e9edf1",
-    labelColor: MUTED,
-    labelFontSize: 12,
-    titleColor: INK,
-    titleFontSize: 13,
-    titleFontWeight: 500,
-    titlePadding: 10,
-    tickCount: 7,
-  },
-  legend: { orient: "top", title: null, labelColor: INK, labelFontSize: 12, labelLimit: 400 },
-};
+import { THEME, THEMED } from "../palette.js";
 
 export const loadVega = () => import("../vega.js");
+
+function followTheme(svg) {
+  // Vega's own default is black.
+  for (const [name, colour] of [...Object.entries(THEMED), ["ink", "#000"], ["ink", "black"]]) {
+    for (const paint of ["fill", "stroke"]) {
+      for (const element of svg.querySelectorAll(`[${paint}="${colour}"]`)) element.style[paint] = `var(--${name})`;
+    }
+  }
+  return svg;
+}
 
 export async function chart(spec) {
   await loadVega();
@@ -30,5 +21,5 @@ export async function chart(spec) {
   const options = { renderer: "svg", ast: true, actions: false, defaultStyle: false, tooltip: false };
   const { finalize } = await vegaEmbed(drawing, { config: THEME, ...spec, background: "transparent" }, options);
   finalize();
-  return h("figure", { class: "chart" }, drawing.querySelector("svg"));
+  return h("figure", { class: "chart" }, followTheme(drawing.querySelector("svg")));
 }

@@ -1,6 +1,6 @@
 // The objective or the learning curve of a running job, gathered from its reports.
 import { words } from "../format.js";
-import { BLUE, MUTED, ORANGE } from "./chart.js";
+import { BLUE, ORANGE, THEMED } from "../palette.js";
 
 const MOST_POINTS = 1000;
 const isMeasure = (name) => /^objective$|loss$/.test(name);
@@ -33,7 +33,7 @@ export class Curve {
       encoding: {
         x: { field: "step", type: "quantitative", title: words(this.unit), axis: { tickMinStep: 1, grid: false } },
         y: { field: "value", type: "quantitative", title: null, scale: { zero: false } },
-        color: { field: "measure", type: "nominal", scale: { range: [BLUE, ORANGE, MUTED] } },
+        color: { field: "measure", type: "nominal", scale: { range: [BLUE, ORANGE, THEMED.muted] } },
       },
     };
   }
