@@ -24,6 +24,8 @@ class Service:
     warm: threading.Event = field(default_factory=threading.Event)
     # Apart from the default thread pool, so that long computations cannot keep anyone from reading a job.
     computations: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(CONCURRENT_COMPUTATIONS))
+    # For reading uploads and checking jobs, which slow verbs would otherwise hold up.
+    intake: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(CONCURRENT_COMPUTATIONS))
 
 
 async def service_of(request: Request) -> Service:

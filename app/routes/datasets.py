@@ -1,16 +1,14 @@
 from datetime import datetime
 from typing import Annotated
 
-from anyio import to_thread
 from fastapi import Path, Query, Request, Response
 from pydantic import BaseModel, Field
-from starlette.datastructures import UploadFile
 
 from app import examples, formats
 from app.access import guarded_router
+from app.routes.creating import create, read_file, takes_a_file
 from app.routes.paging import Offset, Page, PagingQuery
 from app.service import CurrentService
-from latentia.errors import InputError
 from latentia.families.base import Result
 from latentia.families.specs import Strict
 from latentia.runtime import Runtime
@@ -22,15 +20,7 @@ from worker.kinds.inputs import Name
 router = guarded_router("datasets")
 
 DatasetId = Annotated[str, Path(openapi_examples=examples.example(examples.ID))]
-FILE = {"type": "string", "format": "binary"}
-UPLOAD_BODY = {
-    "required": True,
-    "content": {
-        "text/csv": {"schema": {"type": "string"}, "examples": examples.example(examples.TABLE)},
-        "application/octet-stream": {"schema": FILE},
-        "multipart/form-data": {"schema": {"type": "object", "properties": {"file": FILE}, "required": ["file"]}},
-    },
-}
+TAKES_A_TABLE = takes_a_file("text/csv", examples.TABLE)
 
 
 class Dataset(BaseModel):
@@ -52,27 +42,14 @@ class RowRange(Strict):
     limit: int | None = Field(None, ge=0, lt=2**63, description="By default, all the rest.")
 
 
-@router.post("/datasets", status_code=201, response_model=Dataset, openapi_extra={"requestBody": UPLOAD_BODY})
+@router.post("/datasets", status_code=201, response_model=Dataset, openapi_extra=TAKES_A_TABLE)
 async def upload_dataset(
     request: Request, naming: Annotated[Naming, Query()], service: CurrentService, response: Response
 ) -> Record:
     """Send a table as the body, or as the multipart field `file`."""
     content, filename = await read_file(request)
     name = naming.name or filename
-    record = await to_thread.run_sync(datasets.pack_file, content, name, limiter=service.computations)
-    await to_thread.run_sync(records.insert, service.engine, schema.datasets, record)
-    response.headers["Location"] = f"/v1/datasets/{record['id']}"
-    return record
-
-
-async def read_file(request: Request) -> tuple[bytes, str | None]:
-    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        return await request.body(), None
-    async with request.form() as form:
-        file = form.get("file")
-        if not isinstance(file, UploadFile) or len(form.multi_items()) > 1:
-            raise InputError("The form must hold one file, in the field `file`, as in `curl -F file=@data.csv`.")
-        return await file.read(), "".join(filter(str.isprintable, file.filename or ""))[:200] or None
+    return await create(service, schema.datasets, lambda: datasets.pack_file(content, name), response)
 
 
 @router.get("/datasets", response_model=Page[Dataset])

@@ -70,7 +70,7 @@ async def start_job(service: Service, prepare: Callable[[], jobs.Order], prefer:
         wake_worker(service.celery)
         return job
 
-    submitted = await to_thread.run_sync(submit, limiter=service.computations)
+    submitted = await to_thread.run_sync(submit, limiter=service.intake)
     return reply_of(await wait_for(service, Job(**submitted), prefer), submitted["request"])
 
 

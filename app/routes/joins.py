@@ -1,18 +1,18 @@
 from typing import Annotated, Literal
 
 import pandas as pd
-from anyio import to_thread
 from fastapi import Body, Response
 from pydantic import BeforeValidator, Field
 from sqlalchemy import Engine
 
 from app import examples
 from app.access import guarded_router
+from app.routes.creating import create
 from app.routes.datasets import Dataset
 from app.service import CurrentService
 from latentia.errors import InputError, NotFoundError
 from latentia.families.specs import Strict
-from latentia.store import datasets, records, schema
+from latentia.store import datasets, schema
 from latentia.store.records import Record
 from latentia.tables.columns import find_column
 from latentia.tables.joining import ROW, TIME_COLUMNS, Side, join, renaming
@@ -50,10 +50,7 @@ async def join_datasets(
     joining: Annotated[Joining, Body(openapi_examples=EXAMPLE)], service: CurrentService, response: Response
 ) -> Record:
     """Add the columns of one dataset to the rows of another. `notes` say what matched."""
-    record = await to_thread.run_sync(pack_joined, service.engine, joining, limiter=service.computations)
-    await to_thread.run_sync(records.insert, service.engine, schema.datasets, record)
-    response.headers["Location"] = f"/v1/datasets/{record['id']}"
-    return record
+    return await create(service, schema.datasets, lambda: pack_joined(service.engine, joining), response)
 
 
 def pack_joined(engine: Engine, joining: Joining) -> Record:

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from app import examples, formats
 from app.access import OPEN_TO_READERS, guarded_router
+from app.routes.creating import create
 from app.routes.paging import Page, PagingQuery
 from app.service import CurrentService
 from latentia.families.nlme.comparison import compare
@@ -17,6 +18,7 @@ from latentia.tables.writing import MEDIA_TYPES
 router = guarded_router("models")
 
 ModelId = Annotated[str, Path(openapi_examples=examples.example(examples.ID))]
+FittedId = Annotated[str, Path(openapi_examples=examples.example(examples.FITTED))]
 EXAMPLE = examples.example({"model": examples.SPEC, "values": {"sigma": 0.5}})
 RIVALS = examples.example({"models": [examples.FITTED, examples.RIVAL]})
 
@@ -44,14 +46,11 @@ class Model(BaseModel):
 
 
 @router.post("/models", status_code=201, response_model=Model)
-def define_model(
+async def define_model(
     definition: Annotated[Definition, Body(openapi_examples=EXAMPLE)], service: CurrentService, response: Response
 ) -> Record:
     """Make a model at given values, with no fit."""
-    record = models.define(definition.model, definition.values)
-    records.insert(service.engine, schema.models, record)
-    response.headers["Location"] = f"/v1/models/{record['id']}"
-    return get_model(record["id"], service)
+    return await create(service, schema.models, lambda: models.define(definition.model, definition.values), response)
 
 
 @router.post("/models/compare", responses={200: formats.documented(MEDIA_TYPES)}, openapi_extra=OPEN_TO_READERS)

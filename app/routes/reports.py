@@ -7,6 +7,7 @@ from fastapi import Body, Path, Response
 from app import examples
 from app.access import guarded_router
 from app.routes.jobs import STARTS_A_JOB, Prefer, start_job
+from app.routes.models import FittedId
 from app.service import CurrentService
 from worker.kinds import assess, bootstrap, encoder
 
@@ -31,7 +32,7 @@ async def assess_model(
 
 @router.post("/models/{id}/bootstrap", **STARTS_A_JOB)
 async def bootstrap_model(
-    id: Annotated[str, Path(openapi_examples=examples.example(examples.FITTED))],
+    id: FittedId,
     request: Annotated[bootstrap.BootstrapRequest, Body(openapi_examples=RESAMPLES)],
     service: CurrentService,
     prefer: Prefer = None,
@@ -42,7 +43,7 @@ async def bootstrap_model(
 
 @router.post("/models/{id}/encoder", **STARTS_A_JOB)
 async def train_encoder(
-    id: Annotated[str, Path(openapi_examples=examples.example(examples.FITTED))],
+    id: FittedId,
     service: CurrentService,
     request: Annotated[encoder.EncoderRequest, Body(openapi_examples=SEEDED)] = NO_BODY,
     prefer: Prefer = None,

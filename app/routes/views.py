@@ -14,6 +14,7 @@ from app.access import OPEN_TO_READERS, guarded_router
 from app.computing import compute
 from app.report import report_page
 from app.routes.datasets import DatasetId
+from app.routes.models import FittedId
 from app.service import CurrentService
 from latentia.errors import InputError, NotFoundError
 from latentia.families.base import Model, Result
@@ -30,7 +31,6 @@ from worker.kinds.verb import selected_rows
 router = guarded_router("views")
 
 T = TypeVar("T")
-FittedId = Annotated[str, Path(openapi_examples=examples.example(examples.FITTED))]
 CHART_FORMATS = {"json": "vega-lite", "svg": "svg", "png": "png"}
 TOO_LARGE_REMEDY = "Keep fewer rows with `where`, or POST to the model's verb with `save_as`."
 # Whatever a name or a cell holds, a reply that is opened as a page runs no script and loads nothing.
