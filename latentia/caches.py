@@ -1,10 +1,25 @@
-"""A cache for things that differ much in size."""
+"""Caches: of an object's property, and of things that differ much in size."""
 
+import functools
 import threading
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 T = TypeVar("T")
+
+
+class _UnlockedProperty(functools.cached_property[Any]):
+    """Python 3.11's own has one lock for all instances, so threads would take turns at their shards."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
+
+
+if TYPE_CHECKING:
+    from functools import cached_property
+else:
+    cached_property = _UnlockedProperty
+__all__ = ["SizedCache", "cached_property"]
 
 
 class SizedCache(Generic[T]):

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
 from latentia.inference.small_matrices import dot, factorise, solve_lower, solve_upper
-from latentia.solver.lanes import Floats, Ints, entry
+from latentia.solver.lanes import entry
 
 NODE_SPACING, NODE_MARGIN = 0.6, 16.0
 

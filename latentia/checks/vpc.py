@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from latentia.arrays import Floats
 from latentia.checks.binning import bin_starts
 from latentia.errors import InputError, LimitError
 
-Floats = NDArray[np.float64]
 INTERVAL = np.array([0.025, 0.5, 0.975])
 MAX_BINS = 2_000
 MAX_KEPT_QUANTILES = 100_000_000

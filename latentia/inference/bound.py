@@ -5,18 +5,18 @@ serve it. At the best posteriors their own movement adds nothing to the gradient
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
+from latentia.caches import cached_property
 from latentia.inference.marginal import average, mix
 from latentia.inference.objective import Iterate
 from latentia.inference.optimiser import Optimum, made_definite, newton_step, secant_update
 from latentia.inference.parameters import Population, Position, Space
 from latentia.inference.posteriors import Climb, Posteriors
 from latentia.inference.shards import in_parallel
-from latentia.solver.lanes import Floats, Ints
 
 TOLERANCE, MOST_STEPS = 1e-8, 100
 HESSIAN_STEP = 0.03  # of what one subject could tell apart

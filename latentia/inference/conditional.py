@@ -5,16 +5,16 @@ information, and for Laplace it is the true Hessian. Gradients follow the mode b
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from latentia.arrays import Floats
+from latentia.caches import cached_property
 from latentia.inference.parameters import Population, Position
 from latentia.inference.small_matrices import log_determinant, whitening
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
-from latentia.solver.lanes import Floats
 from latentia.solver.solution import Solution, read_baselines
 
 THIRD_DERIVATIVE_STEP = 1e-3  # in posterior standard deviations

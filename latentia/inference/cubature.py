@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.special import roots_genlaguerre
 
-from latentia.solver.lanes import Floats, Ints
+from latentia.arrays import Floats, Ints
 
 FINE_SPHERES = 3
 FINE_FRAMES, ENOUGH_AXES = 3, 18  # on each sphere

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from latentia.arrays import Floats
 from latentia.inference.objective import Iterate
 from latentia.inference.optimiser import line_search
-from latentia.solver.lanes import Floats
 
 MEMORY = 50
 MOST_SCORES = 256

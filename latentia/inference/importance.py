@@ -6,13 +6,14 @@ parameters, and the same optimiser and standard errors serve it.
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.special import logit, logsumexp, ndtri
 from scipy.stats import qmc
 
+from latentia.arrays import Floats, Ints
+from latentia.caches import cached_property
 from latentia.distributions.normal import LOG_2PI
 from latentia.inference.conditional import chain_scores, cluster_loss, cluster_slopes
 from latentia.inference.marginal import Evaluation, average, mix
@@ -21,7 +22,6 @@ from latentia.inference.shards import in_parallel, split
 from latentia.inference.small_matrices import log_determinant, whitening
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
-from latentia.solver.lanes import Floats, Ints
 from latentia.solver.solution import Solution
 
 GROUPS = 8  # independent sets of quasi-random draws, whose spread gives the Monte Carlo error

@@ -1,12 +1,13 @@
 """The likelihood of all subjects with their latents integrated out, and their clusters summed over."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.linalg import hadamard
 
+from latentia.arrays import Floats, Ints
+from latentia.caches import cached_property
 from latentia.inference.conditional import METHODS, Focei, Sensitivity
 from latentia.inference.modes import find_modes
 from latentia.inference.parameters import Population, Position
@@ -15,7 +16,6 @@ from latentia.runtime import Runtime
 from latentia.solver.batch import Batch
 from latentia.solver.compiled import compiled
 from latentia.solver.design import Design
-from latentia.solver.lanes import Floats, Ints
 from latentia.solver.steps import LINEAR
 
 OTHER_DIRECTIONS = 3  # each is tried both ways

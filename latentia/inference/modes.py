@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
 from latentia.inference.parameters import Population
 from latentia.inference.small_matrices import dot, factorise, solve_lower, solve_upper
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
-from latentia.solver.lanes import Floats, Ints, entry, inner
+from latentia.solver.lanes import entry, inner
 
 MAX_ITERATIONS = 150
 # The squared step, in posterior standard deviations, that is taken on trust to end the search.

@@ -1,16 +1,16 @@
 """What the optimiser minimises: minus the log-likelihood and the log prior, over unbounded coordinates."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import casadi as ca
 import numpy as np
 
+from latentia.arrays import Floats
+from latentia.caches import cached_property
 from latentia.inference.parameters import Position, Space
 from latentia.language.expressions import Number
 from latentia.language.model import Definition
-from latentia.solver.lanes import Floats
 from latentia.solver.symbols import SYMBOLS
 
 Prior = Callable[[Position], tuple[float, Floats]]

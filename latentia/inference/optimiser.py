@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from latentia.arrays import Floats
 from latentia.inference.objective import Iterate
 from latentia.inference.parameters import Position
-from latentia.solver.lanes import Floats
 
 # Gains are in units of the objective, twice the loss.
 DESCENT_GAIN = 2e-5

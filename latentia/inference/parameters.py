@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, logit
 
+from latentia.arrays import Floats, Ints
+from latentia.caches import cached_property
 from latentia.errors import InputError
 from latentia.inference.weights import Weights
 from latentia.language.expressions import suggestion
@@ -15,7 +16,7 @@ from latentia.language.model import Definition
 from latentia.language.statements import LatentBlock, Parameter
 from latentia.solver.batch import Batch
 from latentia.solver.equations import Structure
-from latentia.solver.lanes import NO_WEIGHTS, Floats, Ints
+from latentia.solver.lanes import NO_WEIGHTS
 from latentia.solver.solution import Solution
 
 Values = dict[str, float]

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from latentia.arrays import Floats, Ints
 from latentia.inference.conditional import chain_scores, cluster_loss, cluster_slopes
 from latentia.inference.cubature import Rule
 from latentia.inference.marginal import Evaluation
@@ -23,7 +24,6 @@ from latentia.runtime import Runtime
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.design import Design
-from latentia.solver.lanes import Floats, Ints
 
 MOST_RESHAPING = 2.0  # of the precision in one step, against itself
 MOST_TRAVEL = 1.0  # of the mean in one step, in prior standard deviations

@@ -8,8 +8,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from latentia.arrays import Ints
 from latentia.runtime import Runtime
-from latentia.solver.lanes import LANES, Ints
+from latentia.solver.lanes import LANES
 
 MOST_ITEMS = 100_000
 LEAST_ITEMS = 1_500  # for less, handing work to a thread costs more than it saves

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from latentia.solver.lanes import Floats, entry, inner
+from latentia.arrays import Floats
+from latentia.solver.lanes import entry, inner
 
 
 def whitening(matrices: Floats) -> Floats:

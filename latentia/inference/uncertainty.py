@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from latentia.arrays import Floats
 from latentia.inference.objective import Iterate
-from latentia.solver.lanes import Floats
 
 # On a log or logit scale, a standard error this large means that the estimate has run off to its bound.
 BOUND_ERROR = 10.0

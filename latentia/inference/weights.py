@@ -6,13 +6,13 @@ the data's own units, with the scales folded into the first and last layers.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
+from latentia.caches import cached_property
 from latentia.language.model import Definition, Layer
-from latentia.solver.lanes import Floats, Ints
 
 # The kink of an L1 prior is rounded over this width, so that a quasi-Newton method can cross it.
 L1_ROUNDING = 0.01

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from latentia.arrays import Floats, Ints
 from latentia.solver import steps
-from latentia.solver.lanes import LANES, Floats, Ints, copy_rows, entry, inner
+from latentia.solver.lanes import LANES, copy_rows, entry, inner
 from latentia.solver.program import Program
 from latentia.solver.schedule import ADD, ADD_STATES, CLEAR, CONTEXT, SAMPLE, SUBTRACT
 from latentia.solver.walker import Walk, is_apart, walk

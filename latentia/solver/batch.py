@@ -1,16 +1,16 @@
 """Runs that are solved together, and where each one's numbers lie."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
+from latentia.caches import cached_property
 from latentia.runtime import Runtime
 from latentia.solver import schedule
 from latentia.solver.compiled import compiled
 from latentia.solver.design import Design
 from latentia.solver.kernels import Kernel
-from latentia.solver.lanes import Floats, Ints
 from latentia.solver.mapping import Spans
 from latentia.solver.system import System
 from latentia.solver.timeline import Ragged, counting

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from latentia.arrays import Flags, Floats, Ints
 from latentia.errors import DataError
 from latentia.language.filters import equals_text
 from latentia.language.model import Definition
-from latentia.solver.lanes import Floats, Ints
 from latentia.tables.columns import find_column, numbers, require_column
-from latentia.tables.events import Events, Flags
+from latentia.tables.events import Events
 from latentia.tables.rows import row_at
 
 

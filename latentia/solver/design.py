@@ -1,19 +1,19 @@
 """A table bound to a model: checked, and laid out for the solver."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from latentia.arrays import Ints
+from latentia.caches import cached_property
 from latentia.errors import DataError, LimitError
 from latentia.language.model import Definition
 from latentia.language.scope import MAX_LATENTS
 from latentia.solver.covariates import read_covariates
 from latentia.solver.doses import dosed_states
 from latentia.solver.equations import Structure
-from latentia.solver.lanes import Ints
 from latentia.solver.observations import Observations, read_observations
 from latentia.solver.timeline import Ragged, Timeline, build_timeline
 from latentia.tables.events import Events, read_events

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from latentia.arrays import Ints
 from latentia.errors import DataError, ModelError
 from latentia.language.model import Definition
-from latentia.solver.lanes import Ints
 from latentia.solver.system import MODELLED_DURATION, MODELLED_RATE
 from latentia.tables.columns import find_column
 from latentia.tables.events import Events

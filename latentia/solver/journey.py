@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
 from latentia.solver import steps
 from latentia.solver.adjoint import walk_back
 from latentia.solver.batch import Batch
-from latentia.solver.lanes import LANES, Floats, Ints, workspace
+from latentia.solver.lanes import LANES, workspace
 from latentia.solver.program import Program, Status
 from latentia.solver.schedule import EVENT
 from latentia.solver.walker import LANE, Plan, Walk, walk

@@ -15,13 +15,12 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
-from numpy.typing import NDArray
 from platformdirs import user_cache_path
+
+from latentia.arrays import Floats
 
 LANES = 8
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-Floats = NDArray[Any]  # of doubles; NumPy's stubs lose the precision in most operations
-Ints = NDArray[np.int64]
 NO_WEIGHTS = np.empty(0)
 Function = TypeVar("Function", bound=Callable[..., Any])
 

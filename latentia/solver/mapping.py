@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentia.solver.lanes import LANES, NO_WEIGHTS, Floats, Ints, call, entry, workspace
+from latentia.arrays import Floats, Ints
+from latentia.solver.lanes import LANES, NO_WEIGHTS, call, entry, workspace
 from latentia.solver.machine_code import MachineCode
 
 NO_ROWS = np.empty((0, 0))

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from latentia.arrays import Flags, Floats, Ints
 from latentia.distributions.base import Censorable
 from latentia.errors import DataError, ModelError
 from latentia.language.expressions import Expression
 from latentia.language.filters import evaluate_on
 from latentia.language.model import Definition
-from latentia.solver.lanes import Floats, Ints
 from latentia.tables.columns import find_column, numbers
-from latentia.tables.events import Events, Flags
+from latentia.tables.events import Events
 from latentia.tables.rows import row_at
 
 

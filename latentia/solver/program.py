@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from latentia.solver.lanes import Ints
+from latentia.arrays import Ints
 
 
 class Status(IntEnum):

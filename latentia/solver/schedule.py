@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from latentia.solver.lanes import Floats, inner
+from latentia.arrays import Floats
+from latentia.solver.lanes import inner
 from latentia.solver.program import Program
 
 # Kinds of item

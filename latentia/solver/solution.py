@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
 from latentia.solver.batch import Batch, context_readout, dose_readout
 from latentia.solver.compiled import Readout
 from latentia.solver.journey import Journey
-from latentia.solver.lanes import NO_WEIGHTS, Floats, Ints
+from latentia.solver.lanes import NO_WEIGHTS
 from latentia.solver.mapping import NO_ROWS, map_rows
 from latentia.solver.program import Status
 from latentia.solver.steady import SteadyStates

@@ -6,9 +6,9 @@ held constant, give it derivatives: each cycle makes one more order of them exac
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
 from latentia.solver.batch import Batch
 from latentia.solver.journey import Journey
-from latentia.solver.lanes import Floats, Ints
 from latentia.solver.program import Status
 from latentia.solver.steps import LINEAR
 

@@ -1,15 +1,15 @@
 """Lays a table's rows out as tracks of items, with additional doses written out. Done once for each table."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
+from latentia.caches import cached_property
 from latentia.language.model import Definition
 from latentia.solver import schedule as kinds
 from latentia.solver.covariates import Covariates
-from latentia.solver.lanes import Floats, Ints
 from latentia.tables.events import Events
 
 # Times closer than this share of a track's span are ties: 3 * 0.7 is not 2.1.

@@ -4,20 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
 from latentia.solver import steps
-from latentia.solver.lanes import (
-    LANES,
-    Floats,
-    Ints,
-    copy_rows,
-    entry,
-    inner,
-    load,
-    magnitude,
-    root,
-    store,
-    where_at_most,
-)
+from latentia.solver.lanes import LANES, copy_rows, entry, inner, load, magnitude, root, store, where_at_most
 from latentia.solver.program import Program, Status
 from latentia.solver.schedule import ADD, ADD_STATES, CLEAR, CONTEXT, SAMPLE, SUBTRACT, schedule
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from latentia.arrays import Flags, Floats, Ints
 from latentia.errors import DataError, InputError
 from latentia.tables.clock import DATE_COLUMNS, calendar_hours
 from latentia.tables.columns import find_column, require_column
@@ -13,10 +13,6 @@ from latentia.tables.dosing import read_dosing
 from latentia.tables.event_rows import EventRows
 from latentia.tables.notes import counted
 from latentia.tables.rows import row_at
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from latentia.arrays import Flags, Floats, Ints
 from latentia.errors import DataError
 from latentia.tables.clock import DATE_COLUMNS
 from latentia.tables.columns import find_column, numbers, require_column
-from latentia.tables.events import Events, Flags, Floats, Ints, read_events
+from latentia.tables.events import Events, read_events
 from latentia.tables.joining import Joined, Side, key_at, key_codes, keys_of, listed_keys, side_by_side
 from latentia.tables.limits import check_size
 from latentia.tables.notes import counted

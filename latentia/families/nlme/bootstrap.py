@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from latentia.arrays import Ints
 from latentia.errors import DataError, FitError
 from latentia.families.nlme.results import copied_by_subject
 from latentia.inference.parameters import Values
 from latentia.solver.design import Design
-from latentia.solver.lanes import Ints
 from latentia.solver.timeline import counting
 from latentia.tables.columns import require_column
 from latentia.tables.rows import row_at

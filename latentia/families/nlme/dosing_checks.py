@@ -5,12 +5,12 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from latentia.arrays import Ints
 from latentia.errors import DataError
 from latentia.inference.parameters import Population
 from latentia.solver.compiled import compiled
 from latentia.solver.design import Design
 from latentia.solver.kernels import stack
-from latentia.solver.lanes import Ints
 from latentia.tables.rows import row_at
 
 NEGLIGIBLE_DRIFT = 1e-9

@@ -5,6 +5,7 @@ from itertools import count
 
 import numpy as np
 
+from latentia.arrays import Floats
 from latentia.errors import FitError, InputError
 from latentia.families.nlme.flip_flop import Kinetics
 from latentia.families.nlme.individuals import evaluate, objective_constants
@@ -20,7 +21,6 @@ from latentia.inference.uncertainty import estimate_uncertainty
 from latentia.language.model import Definition
 from latentia.runtime import Runtime
 from latentia.solver.design import Design, bind
-from latentia.solver.lanes import Floats
 
 REFINING = ("importance", "variational")  # these start from the default method
 MANY_SUBJECTS = 2000

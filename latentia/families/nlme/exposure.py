@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from latentia.arrays import Floats
 from latentia.errors import DataError, InputError, LimitError
 from latentia.families.nlme.screening import split_outputs
 from latentia.families.nlme.simulation import Simulation
@@ -15,7 +16,6 @@ from latentia.language.filters import matching_rows, parse_option
 from latentia.language.statements import Derivative
 from latentia.solver.design import Design
 from latentia.solver.grid import FEWEST_IN_SEGMENT, on_grid, stretches
-from latentia.solver.lanes import Floats
 from latentia.tables.rows import row_at
 
 POINTS = 200

@@ -6,11 +6,11 @@ import casadi as ca
 import numpy as np
 from scipy.optimize import least_squares
 
+from latentia.arrays import Floats
 from latentia.inference.parameters import Space, Values
 from latentia.solver.design import Design
 from latentia.solver.equations import Equations
 from latentia.solver.kernels import closure, dependence, stack
-from latentia.solver.lanes import Floats
 from latentia.solver.symbols import SYMBOLS
 
 TRACE = 1e-9  # an amount at which every saturable process is still linear

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
 from latentia.families.nlme.individuals import Individuals
 from latentia.families.nlme.screening import require_solved
 from latentia.families.nlme.simulation import NOISE_STREAM, RESAMPLING_STREAM, draw_samples
@@ -11,7 +12,6 @@ from latentia.inference.importance import Sampler
 from latentia.inference.shards import in_parallel, split
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
-from latentia.solver.lanes import Floats, Ints
 from latentia.solver.solution import Solution
 from latentia.solver.timeline import counting
 

@@ -1,10 +1,11 @@
 """What a model says of the subjects in a table: their likelihoods, latents, predictions and residuals."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from latentia.arrays import Floats
+from latentia.caches import cached_property
 from latentia.checks.residuals import decorrelate
 from latentia.distributions.normal import LOG_2PI
 from latentia.errors import ModelError
@@ -17,7 +18,6 @@ from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.compiled import Readout
 from latentia.solver.design import Design
-from latentia.solver.lanes import Floats
 from latentia.solver.solution import Solution, read_baselines
 
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from latentia.arrays import Floats
 from latentia.families.nlme.dosing_checks import undosed_warning
 from latentia.families.nlme.individuals import laplace_warning, unsettled_warning
 from latentia.inference.importance import Sampler
 from latentia.inference.marginal import Evaluation
 from latentia.inference.parameters import Population
-from latentia.solver.lanes import Floats
 
 
 @dataclass(frozen=True)

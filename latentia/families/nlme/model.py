@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from importlib.resources import files
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
+from latentia.caches import cached_property
 from latentia.errors import CancelledError, DataError, FitError, InputError
 from latentia.families import options as asked
 from latentia.families.base import Artifact, Holdout, Model, Result

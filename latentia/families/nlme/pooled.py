@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.optimize import least_squares, minimize_scalar
 
+from latentia.arrays import Floats
 from latentia.distributions.base import Censorable
 from latentia.inference.parameters import Population, Position, Space, Values
 from latentia.inference.weights import Weights
@@ -10,7 +11,6 @@ from latentia.runtime import Runtime
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.design import Design
-from latentia.solver.lanes import Floats
 
 MOST_SUBJECTS = 100
 MOST_STEPS = 30

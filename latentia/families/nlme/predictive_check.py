@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from latentia.arrays import Floats, Ints
 from latentia.checks.vpc import visual_predictive_check
 from latentia.checks.vpc_chart import vpc_chart
 from latentia.distributions.categorical import Categorical
@@ -18,7 +19,6 @@ from latentia.runtime import Runtime
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.design import Design
-from latentia.solver.lanes import Floats, Ints
 from latentia.solver.timeline import counting
 from latentia.tables.columns import find_column, require_column
 from latentia.tables.rows import row_at

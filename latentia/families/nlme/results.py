@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from latentia.arrays import Ints
 from latentia.errors import InputError
 from latentia.families.base import Result
 from latentia.families.nlme.individuals import Individuals
 from latentia.families.nlme.simulation import Simulation
 from latentia.language.expressions import names_in
 from latentia.solver.design import Design
-from latentia.solver.lanes import Ints
 from latentia.tables.columns import require_column
 
 Columns = dict[str, Any]

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
+from latentia.caches import cached_property
 from latentia.errors import InputError
 from latentia.families.nlme.individuals import cluster_shares
 from latentia.families.nlme.screening import require_solved
@@ -17,7 +19,6 @@ from latentia.language.expressions import suggestion
 from latentia.runtime import Runtime
 from latentia.solver.batch import Batch
 from latentia.solver.design import Design
-from latentia.solver.lanes import Floats, Ints
 from latentia.solver.readouts import Variables
 from latentia.solver.solution import Solution
 

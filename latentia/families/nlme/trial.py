@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from latentia.arrays import Ints
 from latentia.errors import InputError, LimitError, ModelError
 from latentia.families.nlme.exposure import MEASURES, target_columns, target_tests
 from latentia.families.nlme.people import draw_people
@@ -15,7 +16,6 @@ from latentia.families.trial_options import Covariates
 from latentia.language.expressions import Expression, Number, names_in, text_tests_in
 from latentia.language.filters import evaluate_on, parse_option
 from latentia.language.model import Definition
-from latentia.solver.lanes import Ints
 
 MAX_ROWS = 10_000_000
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from latentia.arrays import Floats
 from latentia.errors import FitError
 from latentia.families.nlme.estimation import MANY_SUBJECTS, approximation_for
 from latentia.families.nlme.individuals import evaluate
@@ -24,7 +25,6 @@ from latentia.inference.training import History, Objective, Schedule, train
 from latentia.networks.devices import seeded
 from latentia.runtime import Runtime
 from latentia.solver.design import Design
-from latentia.solver.lanes import Floats
 
 BATCH_SIZE = 256
 STEPS = 500

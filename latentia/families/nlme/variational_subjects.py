@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import qmc
 
+from latentia.arrays import Floats, Ints
 from latentia.errors import DataError
 from latentia.families.nlme.individuals import Individuals
 from latentia.families.nlme.likelihoods import subject_warnings
@@ -17,7 +18,6 @@ from latentia.inference.posteriors import WHOLE_MASS, Climb, Posteriors, cholesk
 from latentia.inference.shards import in_parallel, split
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
-from latentia.solver.lanes import Floats, Ints
 from latentia.tables.rows import row_at
 
 TOLERANCE = 1e-4

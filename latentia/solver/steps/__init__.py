@@ -1,6 +1,7 @@
 """The kinds of step. Compiled code cannot look a function up in a table, so each is named in the branches below."""
 
-from latentia.solver.lanes import Floats, inner
+from latentia.arrays import Floats
+from latentia.solver.lanes import inner
 from latentia.solver.program import Program
 from latentia.solver.steps import explicit, implicit, linear
 

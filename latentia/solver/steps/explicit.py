@@ -6,8 +6,9 @@ compiled for each model, a seventh of what unrolling the step would compile.
 
 from typing import Any
 
+from latentia.arrays import Floats
 from latentia.solver.kernels import Kernel
-from latentia.solver.lanes import Floats, call, inner, load, store
+from latentia.solver.lanes import call, inner, load, store
 from latentia.solver.program import Program
 from latentia.solver.steps.base import Step
 from latentia.solver.system import System

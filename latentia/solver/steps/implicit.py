@@ -2,10 +2,11 @@
 
 import casadi as ca
 
+from latentia.arrays import Floats
 from latentia.solver.budget import spend_on
 from latentia.solver.elimination import factorise
 from latentia.solver.kernels import Kernel, stack
-from latentia.solver.lanes import Floats, call, copy_rows, inner
+from latentia.solver.lanes import call, copy_rows, inner
 from latentia.solver.networks import WEIGHTS
 from latentia.solver.program import Program
 from latentia.solver.steps.base import Step

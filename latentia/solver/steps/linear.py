@@ -8,8 +8,9 @@ import math
 import casadi as ca
 import numpy as np
 
+from latentia.arrays import Floats
 from latentia.solver.kernels import Dual, Kernel, closure, dependence, pull, push, settle, stack
-from latentia.solver.lanes import LANES, Floats, call, clear_rows, copy_rows, inner, load, store, where_at_most
+from latentia.solver.lanes import LANES, call, clear_rows, copy_rows, inner, load, store, where_at_most
 from latentia.solver.networks import reads_weights
 from latentia.solver.program import Program
 from latentia.solver.steps.base import Step

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import casadi as ca
 import numpy as np
 
+from latentia.arrays import Floats, Ints
 from latentia.inference.conditional import Laplace, cluster_loss
 from latentia.inference.marginal import mix
 from latentia.inference.parameters import Population
@@ -14,7 +15,6 @@ from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.design import Design
 from latentia.solver.kernels import Kernel, stack
-from latentia.solver.lanes import Floats, Ints
 from latentia.solver.solution import Solution
 from latentia.solver.symbols import masked
 from latentia.solver.system import System, row_kernel

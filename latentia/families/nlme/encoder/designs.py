@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
 from latentia.solver.design import Design, lay_out, row_fields
-from latentia.solver.lanes import Floats, Ints
 from latentia.solver.observations import Observations
 from latentia.solver.timeline import counting
 from latentia.tables.events import Events

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
 from latentia.errors import InputError
 from latentia.families.nlme.encoder.checking import Slopes, runs_of
 from latentia.families.nlme.encoder.designs import chosen, varied
@@ -21,7 +22,6 @@ from latentia.runtime import Runtime
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.design import Design
-from latentia.solver.lanes import Floats, Ints
 
 ROUGH_TOLERANCE = 1e-5
 UNLIKELY_WEIGHT = 0.1  # of the error in a cluster that the subject is surely not in

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
 from latentia.solver.design import Design
-from latentia.solver.lanes import Floats, Ints, entry
+from latentia.solver.lanes import entry
 from latentia.solver.schedule import DOSE, EARLIER_DOSES, SAMPLE
 
 CLOCKS = 3  # the columns of a timeline's row that come before its covariates

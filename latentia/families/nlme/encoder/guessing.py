@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
 from latentia.families.nlme.encoder.layout import NOTES, READINGS
 from latentia.inference.small_matrices import factorise, solve_lower, solve_upper
-from latentia.solver.lanes import Floats, Ints, entry
+from latentia.solver.lanes import entry
 
 ROWS_IN_CACHE = 1024
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from latentia.arrays import Floats
 from latentia.families.nlme.encoder.stored import Encoder
 from latentia.families.nlme.individuals import Individuals
-from latentia.solver.lanes import Floats
 
 # The longest step that is taken on trust, the solver's tolerance, and the share of subjects that is refined for its
 # risk. The quickest come first.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from latentia.arrays import Floats
 from latentia.families.base import Artifact, Result
 from latentia.families.nlme import results, subjects
 from latentia.families.nlme.dosing_checks import undosed_warning
@@ -17,7 +18,6 @@ from latentia.families.options import EncodeOptions
 from latentia.inference.parameters import Population
 from latentia.runtime import Runtime
 from latentia.solver.design import Design
-from latentia.solver.lanes import Floats
 
 IndividualsOf = Callable[[Design], Individuals]
 

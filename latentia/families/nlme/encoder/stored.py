@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
 from latentia.families.base import Artifact
 from latentia.families.nlme.encoder.checking import Checked, check, runs_of
 from latentia.families.nlme.encoder.features import Scales, is_within, sample_features
@@ -13,7 +14,6 @@ from latentia.inference.parameters import Population
 from latentia.inference.shards import in_parallel, split
 from latentia.runtime import Runtime
 from latentia.solver.design import Design
-from latentia.solver.lanes import Floats, Ints
 
 SHARDS = 4  # whatever the threads, since the rounding of a matrix product depends on its shape
 

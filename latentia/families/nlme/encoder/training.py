@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from latentia.arrays import Ints
 from latentia.errors import InputError
 from latentia.families.base import Artifact
 from latentia.families.nlme.encoder import judging
@@ -22,7 +23,6 @@ from latentia.inference.parameters import Population
 from latentia.runtime import Runtime
 from latentia.solver.compiled import compiled
 from latentia.solver.design import Design
-from latentia.solver.lanes import Ints
 from latentia.solver.steps import LINEAR
 
 SUBJECTS, LEAST_SUBJECTS, EPOCHS = 60_000, 2000, 24

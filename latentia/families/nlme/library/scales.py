@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from latentia.arrays import Ints
 from latentia.families.nlme.library import Entry
 from latentia.inference.parameters import Values
 from latentia.language.filters import evaluate_on
 from latentia.language.parser import parse_expression
 from latentia.solver.design import Design
-from latentia.solver.lanes import Ints
 
 
 def guess_start(entry: Entry, design: Design) -> Values:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from latentia.arithmetic import ARRAYS
+from latentia.arrays import Floats
 from latentia.checks import diagnostic_charts as charts
 from latentia.errors import InputError
 from latentia.families.base import Result
@@ -18,7 +19,6 @@ from latentia.language.activations import ACTIVATIONS
 from latentia.language.expressions import suggestion
 from latentia.language.model import Definition
 from latentia.solver import readouts
-from latentia.solver.lanes import Floats
 
 POINTS = 50
 SHOWN_SUBJECTS, MOST_PANELS = 30, 12

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from latentia.arrays import Floats, Ints
 from latentia.families.nlme.individuals import Individuals
 from latentia.families.nlme.neural.scaling import by_network, spread_latents
 from latentia.families.options import SimulateOptions
@@ -17,7 +18,6 @@ from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.design import Design
 from latentia.solver.grid import FEWEST_IN_SEGMENT, on_grid, stretches
-from latentia.solver.lanes import Floats, Ints
 from latentia.solver.solution import Solution
 
 Ranges = dict[str, list[dict[str, Any]]]  # by network: the `name`, `min` and `max` of each input

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import qmc
 
+from latentia.arrays import Floats
 from latentia.families.nlme.pooled import some_subjects
 from latentia.inference.parameters import Population
 from latentia.inference.weights import Scale, Weights
@@ -15,7 +16,6 @@ from latentia.runtime import Runtime
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.design import Design
-from latentia.solver.lanes import Floats
 
 SUBJECTS = 500
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from latentia.arrays import Floats
 from latentia.errors import LimitError
 from latentia.families.nlme.estimation import Estimation
 from latentia.families.nlme.neural.scaling import Gauge, input_scales
@@ -15,7 +16,6 @@ from latentia.inference.weights import Scale, Weights, matrix
 from latentia.runtime import Runtime
 from latentia.solver import readouts
 from latentia.solver.design import Design
-from latentia.solver.lanes import Floats
 
 FIRST_OUTPUT_SIZE = 0.3
 MAX_DERIVATIVES = 100_000_000
