@@ -105,7 +105,7 @@ def level_off(current: Iterate, hessian: Floats, on_step: Callable[[Iterate], No
     best, curvature, is_exact, is_rough = current, made_definite(hessian), False, False
     for _ in range(MOST_NEWTON_STEPS):
         is_rough = is_rough or current.evaluation.has_kinks
-        step = newton_step(current, curvature)
+        step = newton_step(current.gradient, curvature, current.units)
         if -current.gradient @ step < (ROUGH_GAIN if is_rough else LEVEL_GAIN):
             if is_exact:
                 return Optimum(current, bool(current.evaluation.is_settled.all()), is_rough)

@@ -74,13 +74,16 @@ class Shard:
 
 
 class Marginal:
-    def __init__(self, design: Design, method: str, runtime: Runtime) -> None:
-        self.design, self.runtime = design, runtime
-        costs = design.subject_costs * design.model.cluster_count
+    """Of all the subjects, or of those that are named."""
+
+    def __init__(self, design: Design, method: str, runtime: Runtime, subjects: Ints | None = None) -> None:
+        self.design, self.method, self.runtime = design, method, runtime
+        self.subjects = np.arange(design.subject_count) if subjects is None else subjects
+        costs = design.subject_costs[self.subjects] * design.model.cluster_count
         code = compiled(design.structure, with_tangents=True)
         effort = code.system.states.packed.numel() / (8 if code.first_step == LINEAR else 2) if code.has_states else 0.2
-        groups = split(costs, runtime.threads, effort)
-        self.shards = [Shard(design, subjects, method, runtime) for subjects in groups]
+        self.groups = split(costs, runtime.threads, effort)
+        self.shards = [Shard(design, self.subjects[group], method, runtime) for group in self.groups]
 
     def at(self, population: Population) -> "Evaluation":
         """With no earlier evaluation to start from."""
@@ -94,7 +97,7 @@ class Evaluation:
     def __init__(self, marginal: Marginal, parts: list[Part]) -> None:
         self.marginal, self.parts = marginal, parts
         run_losses = np.concatenate(marginal.map(lambda _, part: part.approximation.loss, parts))
-        self.losses, self.weights = mix(run_losses, marginal.design.subject_count)
+        self.losses, self.weights = mix(run_losses, len(marginal.subjects))
         self._sensitivities: list[Sensitivity] = []
 
     def of_runs(self, field: str) -> Any:
@@ -104,6 +107,11 @@ class Evaluation:
     @cached_property
     def has_kinks(self) -> bool:
         return bool((self.of_runs("is_at_kink") & (self.weights.ravel() > 0.01)).any())
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """If not, the objective may have several optima close together."""
+        return bool(self.is_settled.all()) and not self.has_kinks and not self.of_runs("guard").any()
 
     @cached_property
     def plain_losses(self) -> Floats:
@@ -133,6 +141,17 @@ class Evaluation:
             return shard.solve(position.population, start, part.approximation.correction)
 
         return Evaluation(self.marginal, self.marginal.map(solve, self.parts, self._sensitivities))
+
+    def moved_part(self, subjects: Ints, position: Position, shift: Floats) -> "Evaluation":
+        """As `moved`, for some of the subjects."""
+        whole, runs = self.marginal, np.arange(self.weights.size).reshape(self.weights.shape)[subjects]
+        marginal = Marginal(whole.design, whole.method, whole.runtime, whole.subjects[subjects])
+        starts, corrections = self.of_runs("latents") + np.nan_to_num(self.drift @ shift), self.of_runs("correction")
+
+        def solve(shard: Shard, group: Ints) -> Part:
+            return shard.solve(position.population, starts[runs[group].ravel()], corrections[runs[group].ravel()])
+
+        return Evaluation(marginal, marginal.map(solve, marginal.groups))
 
     def searched(self) -> "Evaluation":
         parts = self.marginal.map(Shard.search, self.parts)

@@ -56,7 +56,7 @@ class Iterate:
 
     def __init__(self, space: Space, prior: Prior, position: Position, evaluation: Any) -> None:
         self.space, self.prior, self.position, self.evaluation = space, prior, position, evaluation
-        self.coordinates = position.coordinates
+        self.coordinates, self.units = position.coordinates, space.units(position.coordinates)
         prior_loss, self._prior_gradient = prior(position)
         loss = float(evaluation.losses.sum()) + prior_loss
         self.loss = loss if np.isfinite(loss) else np.inf
@@ -99,7 +99,7 @@ class Iterate:
     def _steps(self) -> Floats:
         # A small share of what one subject could tell apart, or of the coordinate's own unit.
         typical_score = np.sqrt(np.mean(self.scores**2, axis=0))
-        return HESSIAN_STEP / np.maximum(typical_score, 1 / self.space.units(self.coordinates))
+        return HESSIAN_STEP / np.maximum(typical_score, 1 / self.units)
 
     @cached_property
     def _neighbours(self) -> list[Position]:

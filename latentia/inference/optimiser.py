@@ -37,12 +37,12 @@ def minimise(current: Iterate, on_step: Callable[[Iterate], None], hessian: Floa
     curvature = None if hessian is None else made_definite(hessian)
     for _ in range(MAX_ROUNDS):
         before = current.loss
-        current, has_ended = _descend(current, curvature, on_step)
+        current, has_ended = descend(current, curvature, on_step)
         if has_ended and (searched := current.searched()) is not current and searched.loss < np.inf:
             current, curvature = searched, None
             continue
         curvature = made_definite(current.hessian)
-        is_flat = -current.gradient @ newton_step(current, curvature) < CONVERGED_GAIN
+        is_flat = -current.gradient @ newton_step(current.gradient, curvature, current.units) < CONVERGED_GAIN
         if not has_ended or not (is_flat or before - current.loss < ROUGH_GAIN / 2):
             continue
         is_rough = not is_flat or current.evaluation.has_kinks or _is_indefinite(current.hessian)
@@ -56,17 +56,17 @@ def minimise(current: Iterate, on_step: Callable[[Iterate], None], hessian: Floa
 
 def approach(current: Iterate, on_step: Callable[[Iterate], None]) -> Iterate:
     """Near an optimum, which is not confirmed."""
-    return _descend(current, None, on_step, NEAR_GAIN)[0]
+    return descend(current, None, on_step, NEAR_GAIN)[0]
 
 
-def _descend(
+def descend(
     current: Iterate, curvature: Floats | None, on_step: Callable[[Iterate], None], least_gain: float = DESCENT_GAIN
 ) -> tuple[Iterate, bool]:
     """Also says whether it ended for want of progress, rather than of patience."""
     is_far = curvature is None
     curvature = _outer_product(current) if curvature is None else curvature
     for _ in range(25 + 2 * len(current.coordinates)):
-        step = newton_step(current, curvature)
+        step = newton_step(current.gradient, curvature, current.units)
         if -current.gradient @ step < least_gain or (trial := line_search(current, step)) is None:
             return current, True
         step, change = trial.coordinates - current.coordinates, trial.gradient - current.gradient
@@ -82,7 +82,7 @@ def _outer_product(iterate: Iterate) -> Floats:
     centred = iterate.scores - iterate.scores.mean(axis=0) * 0.9
     product = centred.T @ centred
     trust = subjects / (subjects + size)
-    floor = (np.abs(iterate.gradient) + 1e-8) / iterate.space.units(iterate.coordinates)
+    floor = (np.abs(iterate.gradient) + 1e-8) / iterate.units
     return trust * product + np.diag((1 - trust) * np.diag(product) + floor / MAX_STEP)
 
 
@@ -98,19 +98,16 @@ def made_definite(hessian: Floats) -> Floats:
     return (vectors * np.maximum(np.abs(values), 1e-6)) @ vectors.T * np.outer(scale, scale)
 
 
-def newton_step(current: Iterate, curvature: Floats) -> Floats:
+def newton_step(gradient: Floats, curvature: Floats, units: Floats) -> Floats:
     """Damped, where need be, so that one flat direction does not shorten the step along the others."""
-    units, damping = current.space.units(current.coordinates), 0.0
+    damping = 0.0
     while True:
         damped = curvature + np.diag(damping / units**2)
         scale = np.sqrt(np.diag(damped))
-        step = (
-            -np.linalg.solve(damped / np.outer(scale, scale) + 1e-13 * np.eye(len(scale)), current.gradient / scale)
-            / scale
-        )
+        step = -np.linalg.solve(damped / np.outer(scale, scale) + 1e-13 * np.eye(len(scale)), gradient / scale) / scale
         if not np.abs(step / units).max() > MAX_STEP:
             return step
-        damping = max(3 * damping, 1e-6 * np.abs(current.gradient * units).max())
+        damping = max(3 * damping, 1e-6 * np.abs(gradient * units).max())
 
 
 def line_search(current: Iterate, step: Floats) -> Iterate | None:
@@ -138,7 +135,7 @@ def _downhill_bends(current: Iterate) -> list[Floats]:
     scale, values, vectors = _spectrum(current.hessian)
     shifts = []
     for direction in vectors.T[values < -1e-3] / scale:
-        unit = direction / np.abs(direction / current.space.units(current.coordinates)).max()
+        unit = direction / np.abs(direction / current.units).max()
         shifts += [length * unit * (-1 if current.gradient @ unit > 0 else 1) for length in (0.1, 0.5, 2, 4, 8)]
     return shifts
 
@@ -153,5 +150,5 @@ def _probes(current: Iterate) -> list[Floats]:
     """At a kink the gradient never vanishes, so try steps of a fraction of a standard error along each coordinate."""
     # One subject at the kink may have an enormous score, which must not shorten the steps.
     sizes = np.minimum(np.abs(current.scores), np.quantile(np.abs(current.scores), 0.9, axis=0))
-    errors = np.minimum(1 / np.linalg.norm(sizes, axis=0), current.space.units(current.coordinates))
+    errors = np.minimum(1 / np.linalg.norm(sizes, axis=0), current.units)
     return [length * shift for shift in np.diag(errors) for length in (-0.5, -0.1, 0.1, 0.5)]

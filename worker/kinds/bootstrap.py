@@ -18,7 +18,7 @@ from worker.devices import on_cpu
 from worker.kinds.inputs import training_rows
 
 # Enough parts to keep many workers busy, and enough refits in each to outweigh its start.
-USUAL_PARTS = 32
+USUAL_PARTS = 16
 SMALLEST_CHUNK, LARGEST_CHUNK = 5, 50
 
 

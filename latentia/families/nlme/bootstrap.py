@@ -1,15 +1,20 @@
 """Refits a model to subjects drawn with replacement."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from latentia.arrays import Ints
-from latentia.errors import DataError, FitError
+from latentia.errors import DataError, FitError, InputError
+from latentia.families.nlme.estimation import Estimation
 from latentia.families.nlme.results import copied_by_subject
-from latentia.inference.parameters import Values
-from latentia.solver.design import Design
+from latentia.inference.objective import Iterate
+from latentia.inference.parameters import Space, Values
+from latentia.inference.resampling import refit_nearby
+from latentia.solver.design import Design, bind
 from latentia.solver.timeline import counting
 from latentia.tables.columns import require_column
 from latentia.tables.rows import row_at
@@ -33,9 +38,39 @@ def strata_of(design: Design, stratify: list[str]) -> list[Ints]:
     return [np.asarray(stratum) for stratum in strata]
 
 
-def resample(design: Design, strata: list[Ints], rng: np.random.Generator) -> pd.DataFrame:
+def refit_resamples(
+    estimation: Estimation,
+    numbers: range,
+    stratify: list[str],
+    smooth_optimum: Values | None,
+    fit_whole: Callable[[Estimation], Any],
+) -> list[dict[str, Any]]:
+    """A resample is fitted from `smooth_optimum` where that plainly works, and otherwise as any table would be."""
+    design, strata = estimation.design, strata_of(estimation.design, stratify)
+
+    @cache
+    def anchor() -> Iterate:
+        assert smooth_optimum
+        space = Space(design.structure, design.model, smooth_optimum)
+        return estimation.iterate_at(space, space.start)
+
+    def refit(number: int) -> dict[str, Any]:
+        rng = np.random.default_rng([estimation.seed, number])
+        subjects = np.concatenate([rng.choice(stratum, len(stratum)) for stratum in strata])
+        try:
+            if smooth_optimum and (position := refit_nearby(anchor(), subjects)):
+                return {"converged": True, "values": position.values}
+            best = fit_whole(estimation.on(bind(design.model, table_of(design, subjects))))
+        except (InputError, FitError):
+            return {"converged": False, "values": {}}
+        return {"converged": best.converged, "values": best.position.values}
+
+    with np.errstate(all="ignore"):
+        return list(map(refit, numbers))
+
+
+def table_of(design: Design, subjects: Ints) -> pd.DataFrame:
     events = design.events
-    subjects = np.concatenate([rng.choice(stratum, len(stratum)) for stratum in strata])
     copy, place = counting(np.diff(events.first_row)[subjects])
     table = events.table.iloc[events.first_row[subjects][copy] + place]
     return table.assign(**{require_column(table, "ID", "it names the subjects"): copy})

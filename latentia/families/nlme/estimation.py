@@ -86,7 +86,10 @@ class Estimation:
         if design.subject_count > most:
             chosen = np.random.default_rng(self.seed).choice(design.subject_count, most, replace=False)
             design = bind(design.model, events.table[np.isin(events.subject, chosen)])
-        return Estimation(design, self.method, spec, self.seed, self.runtime)
+        return self.on(design, spec)
+
+    def on(self, design: Design, spec: NlmeSpec | None = None) -> "Estimation":
+        return Estimation(design, self.method, spec or self.spec, self.seed, self.runtime)
 
     def _report(self, iterate: Iterate) -> None:
         self.runtime.report(

@@ -85,6 +85,13 @@ def likelihood_summary(estimation: Estimation, position: Position, modes: Evalua
     }
 
 
+def is_smooth(summary: dict[str, Any]) -> bool:
+    """Whether a fit by FOCEI or Laplace ended at an optimum with a sound Hessian, inside every bound."""
+    free = [found for found in summary["parameters"].values() if not found["fixed"]]
+    has_hessian = summary.get("covariance_method") == "sandwich" and summary["method"] not in REFINING
+    return has_hessian and summary["converged"] and bool(free) and all(found["se"] for found in free)
+
+
 def _fingerprint(design: Design) -> str:
     """Of the fitted samples, in any order. Likelihoods can be compared only where these are the same."""
     seen, events = design.observations, design.events

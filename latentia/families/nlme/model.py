@@ -6,11 +6,10 @@ from functools import partial
 from importlib.resources import files
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import pandas as pd
 
 from latentia.caches import cached_property
-from latentia.errors import CancelledError, DataError, FitError, InputError
+from latentia.errors import CancelledError, DataError, InputError
 from latentia.families import options as asked
 from latentia.families.base import Artifact, Holdout, Model, Result
 from latentia.families.nlme import bootstrap, diagnostics, fitting, library, scenarios, screening, subjects
@@ -240,19 +239,16 @@ class NlmeModel(Model):
         self, training: pd.DataFrame, numbers: range, stratify: list[str], seed: int, runtime: Runtime
     ) -> list[dict[str, Any]]:
         design, _ = self._bind(training, asked.Options())
-        strata, refits = bootstrap.strata_of(design, stratify), []
+        estimation = Estimation(design, self.summary["method"], self.spec, seed, runtime)
         # An estimate on its bound starts afresh, since another sample may not put it there.
         known = inherited(self.definition, self.summary["parameters"], was_fitted=not self.weights)
         start = self._unfitted(self.spec, known).values
-        for number in numbers:
-            sample = bind(self.definition, bootstrap.resample(design, strata, np.random.default_rng([seed, number])))
-            estimation = Estimation(sample, self.summary["method"], self.spec, seed, runtime)
-            try:
-                best = neural.finish(estimation, start, self.weights) if self.weights else estimation.best(start)
-                refits.append({"converged": best.converged, "values": best.position.values})
-            except (InputError, FitError):
-                refits.append({"converged": False, "values": {}})
-        return refits
+
+        def fit_whole(sample: Estimation) -> Any:
+            return neural.finish(sample, start, self.weights) if self.weights else sample.best(start)
+
+        smooth_optimum = self.values if fitting.is_smooth(self.summary) else None
+        return bootstrap.refit_resamples(estimation, numbers, stratify, smooth_optimum, fit_whole)
 
     def bootstrap_report(self, refits: list[dict[str, Any]]) -> dict[str, Any]:
         names = [name for name, parameter in self.summary["parameters"].items() if not parameter["fixed"]]

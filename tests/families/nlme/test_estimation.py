@@ -5,8 +5,10 @@ import pytest
 from scipy import optimize, special, stats
 
 from latentia.errors import InputError
+from latentia.families.nlme import bootstrap
 from latentia.families.nlme.comparison import compare
 from latentia.families.specs import NlmeSpec
+from latentia.inference.resampling import refit_nearby
 from latentia.runtime import Runtime
 from tests.support import define, estimates, example, fit, run, trial
 
@@ -127,6 +129,17 @@ def test_the_bootstrap_of_a_mean_has_its_known_spread():
     assert model.refit_resamples(data, range(7, 9), ["ARM"], 1, Runtime()) == refits[7:9]
     with pytest.raises(InputError, match="changes within subject"):
         model.check_bootstrap(data, ["TIME"])
+
+
+def test_a_refit_from_the_optimum_is_the_whole_fit_of_its_resample(theophylline, monkeypatch):
+    reached = []
+    monkeypatch.setattr(bootstrap, "refit_nearby", lambda *given: reached.append(refit_nearby(*given)) or reached[-1])
+    quick = theophylline.refit_resamples(THEOPHYLLINE, range(8), [], 1, Runtime())
+    assert 4 <= sum(map(bool, reached)) < 8, "a variance collapses in some samples, which need a whole fit"
+    monkeypatch.setattr(bootstrap, "refit_nearby", lambda *given: None)
+    for refit, whole in zip(quick, theophylline.refit_resamples(THEOPHYLLINE, range(8), [], 1, Runtime()), strict=True):
+        for name, error in estimates(theophylline, "se").items():
+            assert refit["values"][name] == pytest.approx(whole["values"][name], abs=0.03 * error)
 
 
 def test_comparison_by_likelihood_ratio(theophylline):
