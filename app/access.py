@@ -26,6 +26,7 @@ BEARER = HTTPBearer(
 )
 # The `openapi_extra` of a POST that a read-only key may call.
 OPEN_TO_READERS = {"x-open-to-read-only-keys": True}
+QUICK_BYTES = 30_000  # parsed in about the time that it takes to hand work to a thread
 
 
 def guarded_router(tag: str) -> APIRouter:
@@ -90,7 +91,8 @@ class GuardedRoute(APIRoute):
 
 class StrictJsonRequest(Request):
     async def json(self) -> Any:
-        return await to_thread.run_sync(parse_json, await self.body())
+        body = await self.body()
+        return parse_json(body) if len(body) < QUICK_BYTES else await to_thread.run_sync(parse_json, body)
 
 
 def parse_json(body: bytes) -> Any:

@@ -25,13 +25,13 @@ async def compute(
     departure = asyncio.ensure_future(http.receive())
     departure.add_done_callback(lambda _: runtime.cancel())
     seconds = service.settings.max_direct_seconds
-
-    def work_in_time() -> Response:
-        with runtime.cancelled_after(seconds):
-            return work(runtime)
-
     try:
-        return await to_thread.run_sync(work_in_time, limiter=service.computations)
+        async with service.computations:
+            deadline = asyncio.get_running_loop().call_later(seconds, runtime.cancel)
+            try:
+                return await to_thread.run_sync(work, runtime)
+            finally:
+                deadline.cancel()
     except CancelledError:
         if departure.done():
             raise

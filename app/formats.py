@@ -2,17 +2,21 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from itertools import accumulate
+from tempfile import SpooledTemporaryFile
 from typing import Annotated, Any
 from urllib.parse import quote
 
+import pandas as pd
 from fastapi import Header, HTTPException, Response
+from fastapi.responses import StreamingResponse
 
 from latentia.checks.charts import render
 from latentia.families.base import Result
 from latentia.store.database import to_json
-from latentia.tables.writing import MEDIA_TYPES, write_table
+from latentia.tables.writing import MEDIA_TYPES, TableWriter
 
 VEGA_LITE = "application/vnd.vegalite+json"
 ALL_TYPES = {**MEDIA_TYPES, "vega-lite": VEGA_LITE, "svg": "image/svg+xml", "png": "image/png"}
@@ -21,6 +25,8 @@ TEXT, BINARY = {"type": "string"}, {"type": "string", "format": "binary"}
 SCHEMAS = {"json": ROWS, "vega-lite": {"type": "object"}, "csv": TEXT, "svg": TEXT}
 MAX_TEXT_ROWS = 1_000_000
 MAX_BINARY_ROWS = 20_000_000
+MOST_BYTES_IN_MEMORY = 8 * 2**20
+CHUNK_BYTES = 2**21
 # Bytes for each list. Proxies commonly refuse a reply whose headers pass 4 kB in all.
 HEADER_ROOM = {"warnings": 2600, "notes": 600}
 
@@ -60,16 +66,58 @@ def max_rows(format: str) -> int:
     return MAX_TEXT_ROWS if format in ("json", "csv") else MAX_BINARY_ROWS
 
 
+class Reply:
+    """A long table waits on disk until it is whole. Memory stays flat, and a late error or warning is still told."""
+
+    def __init__(self, format: str) -> None:
+        self._format = format
+        self._spool = SpooledTemporaryFile(MOST_BYTES_IN_MEMORY)  # noqa: SIM115  (it outlives the route)
+        self._writer = TableWriter(format, self._spool)
+
+    def add(self, part: pd.DataFrame) -> None:
+        if self._format not in MEDIA_TYPES:
+            raise not_acceptable(MEDIA_TYPES)
+        with refusing_when_full():
+            self._writer.add(part)
+
+    def finish(self, result: Result) -> Response:
+        kind, headers = ALL_TYPES[self._format], {"Vary": "Accept", **fact_headers(result.facts)}
+        if result.chart is not None and self._format not in MEDIA_TYPES:
+            return Response(drawn(result.chart, self._format), media_type=kind, headers=headers)
+        self.add(result.table)
+        with refusing_when_full():
+            head = self._writer.finish(result.facts)
+            size = self._spool.tell()
+            self._spool.seek(0)
+        if size <= MOST_BYTES_IN_MEMORY:
+            with self._spool:
+                return Response(head + self._spool.read(), media_type=kind, headers=headers)
+        headers["Content-Length"] = str(len(head) + size)
+        return StreamingResponse(self._chunks(head), media_type=kind, headers=headers)
+
+    def _chunks(self, head: bytes) -> Iterator[bytes]:
+        with self._spool:
+            yield head
+            while chunk := self._spool.read(CHUNK_BYTES):
+                yield chunk
+
+
+@contextmanager
+def refusing_when_full() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise HTTPException(
+            507, "The server has no room for so long an answer. Ask for fewer rows, or make room in its TMPDIR."
+        ) from error
+
+
 def respond(result: Result, format: str) -> Response:
-    if format in MEDIA_TYPES:
-        content = write_table(result.table, format, result.facts)
-    elif result.chart is None:
-        raise not_acceptable(MEDIA_TYPES)
-    elif format == "vega-lite":
-        content = to_json(result.chart).encode()
-    else:
-        content = render(result.chart, "svg" if format == "svg" else "png")
-    return Response(content, media_type=ALL_TYPES[format], headers={"Vary": "Accept", **fact_headers(result.facts)})
+    return Reply(format).finish(result)
+
+
+def drawn(chart: dict[str, Any], format: str) -> bytes:
+    return to_json(chart).encode() if format == "vega-lite" else render(chart, "svg" if format == "svg" else "png")
 
 
 def fact_headers(facts: dict[str, Any]) -> dict[str, str]:

@@ -22,7 +22,7 @@ class Service:
     key: str = field(repr=False)
     read_only: bool = False  # whether the caller's key is
     warm: threading.Event = field(default_factory=threading.Event)
-    # Apart from the default thread pool, so that long computations cannot keep anyone from reading a job.
+    # Far fewer than the pool has threads, so that long computations cannot keep anyone from reading a job.
     computations: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(CONCURRENT_COMPUTATIONS))
     # For reading uploads and checking jobs, which slow verbs would otherwise hold up.
     intake: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(CONCURRENT_COMPUTATIONS))

@@ -23,9 +23,10 @@ __all__ = ["SizedCache", "cached_property"]
 
 
 class SizedCache(Generic[T]):
-    """Drops what was least recently used, but never the latest. An entry may grow while it is held."""
+    """Drops what was least recently used. An entry may grow while it is held."""
 
-    def __init__(self, entries: int, size: int, size_of: Callable[[T], int]) -> None:
+    def __init__(self, entries: int, size: int, size_of: Callable[[T], int], *, keeps_latest: bool = True) -> None:
+        self._fewest = int(keeps_latest)
         self._most_entries, self._most_size, self._size_of = entries, size, size_of
         self._held: dict[Hashable, T] = {}
         self._lock = threading.Lock()
@@ -49,5 +50,7 @@ class SizedCache(Generic[T]):
     def trim(self) -> None:
         dropped = []  # freed after the lock, since that may be slow too
         with self._lock:
-            while len(self._held) > self._most_entries or (len(self._held) > 1 and self.size > self._most_size):
+            while len(self._held) > self._most_entries or (
+                len(self._held) > self._fewest and self.size > self._most_size
+            ):
                 dropped.append(self._held.pop(next(iter(self._held))))

@@ -1,16 +1,19 @@
 """What a long computation may use, and how it reports and is stopped."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from latentia.errors import CancelledError, LimitError
 from latentia.inference.checkpoints import Checkpoints
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Runtime:
     max_result_rows: int = 50_000_000
     too_large_remedy: str = "Ask for fewer rows."
     checkpoints: Checkpoints | None = None
+    # If given, a verb may hand the leading rows of a long table over as it goes, and its `Result` then lacks them.
+    on_rows: Callable[["pd.DataFrame"], None] | None = None
     # An array, so that compiled code can poll it without the GIL.
     cancel_flag: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(1, np.uint8))
 
@@ -44,6 +49,16 @@ class Runtime:
         """Publish JSON-ready progress, such as `stage`, `iteration` and `objective`."""
         self.raise_if_cancelled()
         self.on_progress(progress)
+
+    def last_of(self, parts: Iterable["pd.DataFrame"]) -> "pd.DataFrame":
+        """The earlier parts of the table go to `on_rows`."""
+        parts = iter(parts)
+        last = next(parts)
+        for part in parts:
+            assert self.on_rows
+            self.on_rows(last)
+            last = part
+        return last
 
     def require_room_for(self, rows: int) -> None:
         if rows > self.max_result_rows:

@@ -1,5 +1,6 @@
 """One route for each verb that the families know."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import Body, Path, Request, Response
@@ -43,7 +44,8 @@ def add_route(verb: str, request_type: type[VerbRequest]) -> None:
         format = formats.negotiate(accept, formats.ALL_TYPES)
 
         def work(runtime: Runtime) -> Response:
-            return formats.respond(answer(service.engine, id, verb, request, runtime), format)
+            reply = formats.Reply(format)
+            return reply.finish(answer(service.engine, id, verb, request, replace(runtime, on_rows=reply.add)))
 
         return await compute(service, http, format, TOO_LARGE_REMEDY, work)
 

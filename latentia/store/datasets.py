@@ -6,6 +6,7 @@ from hashlib import sha256
 import pandas as pd
 from sqlalchemy import Engine, exists, select
 
+from latentia.caches import SizedCache
 from latentia.errors import LimitError
 from latentia.store import records, schema
 from latentia.store.records import Record
@@ -16,6 +17,7 @@ from latentia.tables.writing import from_stored, to_stored
 
 # PostgreSQL sends bytes as hexadecimal text, in messages of 1 GiB at most.
 MAX_STORED_BYTES = 500 * 10**6
+LOADED = SizedCache[tuple[pd.DataFrame, int]](16, 200 * 10**6, lambda entry: entry[1], keeps_latest=False)
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,17 @@ def pack_file(content: bytes, name: str | None) -> Record:
 
 
 def load(engine: Engine, id: str) -> pd.DataFrame:
-    return from_stored(records.fetch(engine, schema.datasets, id, ["content"])["content"])
+    def read() -> pd.DataFrame:
+        return from_stored(records.fetch(engine, schema.datasets, id, ["content"])["content"])
+
+    # Asked every time, because the dataset may be another workspace's, or another process may have deleted it.
+    found = records.fetch(engine, schema.datasets, id, ["workspace", "sha256", "created_at"])
+    # pandas copies on write, so nothing that the caller does reaches the cache.
+    return LOADED.get((id, *found.values()), lambda: (frame := read(), size_of(frame)))[0].copy(deep=False)
+
+
+def size_of(frame: pd.DataFrame) -> int:
+    return int(frame.memory_usage(deep=True).sum())
 
 
 def origin_of(engine: Engine, id: str) -> Origin:

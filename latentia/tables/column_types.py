@@ -79,7 +79,7 @@ def type_columns(raw: RawTable, rows: NDArray[np.int64]) -> dict[str, Typed]:
     typed: dict[str, Typed] = {}
     for name, cells in zip(raw.names, raw.columns, strict=True):
         if name.upper() == "ID":
-            typed[name] = _as_text(_identifiers(name, cells, raw.notes))
+            typed[name] = as_text(_identifiers(name, cells, raw.notes))
         elif name not in texts:
             values = cells.to_numpy(zero_copy_only=False, writable=True)
             typed[name] = _narrowed(values) if values.dtype.kind == "f" else values
@@ -100,7 +100,7 @@ def _narrowed(values: NDArray[np.float64]) -> NDArray[Any]:
     return values.astype(np.int64 if is_whole else np.float64)
 
 
-def _as_text(cells: pa.Array) -> Typed:
+def as_text(cells: pa.Array) -> Typed:
     return pd.arrays.ArrowStringArray(cells, dtype=TEXT_DTYPE)  # type: ignore[call-arg]
 
 
@@ -145,7 +145,7 @@ def _interpret(column: TextColumn, file_marks: set[str], raw: RawTable) -> Typed
 
     if (is_code := matches(cells, CODE) & is_number).any() and is_number[is_filled].all():
         note(is_code, "would lose digits as a number, so the column is kept as text")
-        return _as_text(column.expand(cells))
+        return as_text(column.expand(cells))
     note(flags(pc.not_equal(cells, written)), "is read as {}, and so are the like")
     if is_number[is_filled].all():
         note(~is_filled, "is read as missing")
@@ -166,7 +166,7 @@ def _interpret(column: TextColumn, file_marks: set[str], raw: RawTable) -> Typed
     labels = _composed(cells)
     if alike := _alike_labels(labels):
         raw.notes.append(f"Column {column.name}: {' and '.join(map(quoted, alike))} look alike, but are two levels.")
-    return _as_text(column.expand(labels))
+    return as_text(column.expand(labels))
 
 
 def _alike_labels(labels: pa.Array) -> tuple[str, str] | None:

@@ -3,7 +3,8 @@
 import base64
 import csv
 import io
-from typing import Any
+from collections.abc import Callable
+from typing import IO, Any
 
 import numpy as np
 import orjson
@@ -27,25 +28,76 @@ FORMULA_START = r"^([\s\pZ]*[-=+@\x{FF0D}\x{FF1D}\x{FF0B}\x{FF20}]|[\t\r])"  # i
 INNER_START = r'([;\t\r\n])([ "]*[-=+@])'
 CALLS_OUT = INNER_START + r"(?s:.*)[(|!]"
 GRADE = r"^[-+/]+$"  # as in a dipstick's -, +/- and ++
-BATCH_ROWS = 20_000
+END_OF_ARROW_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+TEXT_BATCH_ROWS = 20_000
 BINARY_BATCH_ROWS = 1_000_000
 
 
+class TableWriter:
+    """Takes a table in parts, and its facts last, since some are known only then."""
+
+    def __init__(self, format: str, sink: IO[bytes]) -> None:
+        self._format, self._sink = format, sink
+        self._schema: pa.Schema | None = None
+        self._parquet: pq.ParquetWriter | None = None
+        self._separator = b""
+
+    def add(self, frame: pd.DataFrame) -> None:
+        names, columns = [str(name) for name in frame.columns.tolist()], [cells.values for _, cells in frame.items()]
+        if self._format == "json":
+            return self._add_records(names, columns)
+        table = pa.table([_to_arrow(cells) for cells in columns], names=names)
+        is_first = self._schema is None
+        self._schema = self._schema or pa.schema(map(_without_codes, table.schema))
+        if self._format == "csv":
+            return _write_csv(table.cast(self._schema), self._sink, has_header=is_first)
+        if self._format == "parquet" and is_first:
+            # Readers would take their metadata from a stored Arrow schema, which is written before the facts.
+            self._parquet = pq.ParquetWriter(self._sink, self._schema, store_schema=False)
+        for batch in table.to_batches(BINARY_BATCH_ROWS):
+            if self._parquet:
+                self._parquet.write_batch(batch.cast(self._schema))
+            else:
+                self._sink.write(batch.cast(self._schema).serialize())
+        return None
+
+    def finish(self, facts: dict[str, Any]) -> bytes:
+        """Gives the bytes that go before those in the sink.
+
+        `facts` go beside the rows in JSON, and in the schema's metadata in Arrow and Parquet. CSV has none.
+        """
+        encoded = orjson.dumps(facts, option=orjson.OPT_SERIALIZE_NUMPY)
+        metadata = {"latentia": encoded} if facts else {}
+        if self._format == "json":
+            self._sink.write((b"]," if facts else b"]") + encoded[1:])
+            return b'{"rows":['
+        if self._format == "arrow":
+            assert self._schema is not None
+            self._sink.write(END_OF_ARROW_STREAM)
+            return self._schema.with_metadata(metadata).serialize().to_pybytes()
+        if self._parquet:
+            self._parquet.add_key_value_metadata(metadata)
+            self._parquet.close()
+        return b""
+
+    def _add_records(self, names: list[str], columns: list[Any]) -> None:
+        """One template takes all the cells, several times faster than a dict for each row would be made."""
+        record = b"{%b}" % b",".join(orjson.dumps(name).replace(b"%", b"%%") + b":%b" for name in names)
+        encoders = [_json_cells(cells) for cells in columns]
+        length = len(columns[0]) if columns else 0
+        for start in range(0, length, TEXT_BATCH_ROWS):
+            count = min(TEXT_BATCH_ROWS, length - start)
+            cells = [b""] * (count * len(names))
+            for at, encode in enumerate(encoders):
+                cells[at :: len(names)] = encode(slice(start, start + count))
+            self._sink.write(self._separator + b",".join([record] * count) % tuple(cells))
+            self._separator = b","
+
+
 def write_table(frame: pd.DataFrame, format: str, facts: dict[str, Any] | None = None) -> bytes:
-    """`facts` go beside the rows in JSON, and in the schema's metadata in Arrow and Parquet. CSV has none."""
-    table = pa.table([_to_arrow(cells) for _, cells in frame.items()], names=[str(name) for name in frame.columns])
-    encoded_facts = orjson.dumps(facts or {}, option=orjson.OPT_SERIALIZE_NUMPY)
-    schema = pa.schema(map(_without_codes, table.schema), {"latentia": encoded_facts} if facts else None)
-    if format == "json":
-        return b"".join([b'{"rows":[', _json_rows(table.cast(schema)), b"]," if facts else b"]", encoded_facts[1:]])
-    if format == "csv":
-        return _csv(table.cast(schema))
-    # Unlike Arrow's own buffer, this one grows and is handed over without a copy.
-    sink = io.BytesIO()
-    with (pa.ipc.new_stream if format == "arrow" else pq.ParquetWriter)(sink, schema) as writer:
-        for start in range(0, table.num_rows, BINARY_BATCH_ROWS):
-            writer.write_table(table.slice(start, BINARY_BATCH_ROWS).cast(schema))
-    return sink.getvalue()
+    writer = TableWriter(format, sink := io.BytesIO())
+    writer.add(frame)
+    return writer.finish(facts or {}) + sink.getvalue()
 
 
 def to_stored(frame: pd.DataFrame) -> bytes:
@@ -60,9 +112,9 @@ def from_stored(content: bytes) -> pd.DataFrame:
     return pa.ipc.open_stream(content).read_all().to_pandas(use_threads=False)
 
 
-def _to_arrow(cells: pd.Series) -> pa.Array:
-    if cells.dtype.kind == "f":
-        values = cells.to_numpy(dtype=np.float64)
+def _to_arrow(cells: Any) -> pa.Array:
+    if isinstance(cells, np.ndarray) and cells.dtype.kind == "f":
+        values = cells.astype(np.float64, copy=False)
         is_finite = np.isfinite(values)
         return pa.array(values, mask=None if is_finite.all() else ~is_finite)
     column = pa.array(cells, from_pandas=True)
@@ -99,36 +151,13 @@ def _iso_dates(column: pa.Array) -> pa.Array:
     return pc.replace_substring(column.cast(TEXT), " ", "T")
 
 
-def _json_rows(table: pa.Table) -> bytes:
-    """Arrow joins the cells into records, several times faster than a dict for each row would be made."""
-    if not table.num_rows or not table.num_columns:
-        return b""
-    keys = [(b"," if at else b",{") + orjson.dumps(name) + b":" for at, name in enumerate(table.column_names)]
-    columns = [_as_text(column.chunk(0)) for column in table.columns]
-    batches = []
-    for start in range(0, table.num_rows, BATCH_ROWS):
-        parts = []
-        for key, column in zip(keys, columns, strict=True):
-            parts += [pa.scalar(key, pa.large_binary()), _json_cells(column.slice(start, BATCH_ROWS))]
-        records = pc.binary_join_element_wise(
-            *parts, pa.scalar(b"}", pa.large_binary()), pa.scalar(b"", pa.large_binary())
-        )
-        _, offsets, data = records.buffers()
-        batches.append(memoryview(data)[0 if start else 1 : np.frombuffer(offsets, np.int64)[len(records)]])
-    return b"".join(batches)
-
-
-def _json_cells(column: pa.Array) -> pa.Array:
-    if pa.types.is_floating(column.type):
-        listed = orjson.dumps(column.to_numpy(zero_copy_only=False), option=orjson.OPT_SERIALIZE_NUMPY)
-        return pc.split_pattern(pa.array([listed[1:-1]], pa.large_binary()), b",").flatten()
-    if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
-        cells = column.cast(TEXT).cast(pa.large_binary())
-    else:
-        encoded = column.dictionary_encode()
-        distinct = [orjson.dumps(value) for value in encoded.dictionary.to_pylist()]
-        cells = pa.array(distinct, pa.large_binary()).take(encoded.indices)
-    return cells.fill_null(b"null") if cells.null_count else cells
+def _json_cells(cells: Any) -> Callable[[slice], list[bytes]]:
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiub":
+        numbers = np.ascontiguousarray(cells, np.float64 if cells.dtype.kind == "f" else None)
+        return lambda rows: orjson.dumps(numbers[rows], option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+    column = _to_arrow(cells)
+    column = _as_text(column.dictionary_decode() if pa.types.is_dictionary(column.type) else column)
+    return lambda rows: list(map(orjson.dumps, column[rows].to_pylist()))
 
 
 def _defused(column: pa.Array) -> pa.Array:
@@ -144,13 +173,12 @@ def _defused(column: pa.Array) -> pa.Array:
     return pc.if_else(pa.array(is_formula), pc.utf8_replace_slice(column, 0, 0, "'"), column)
 
 
-def _csv(table: pa.Table) -> bytes:
+def _write_csv(table: pa.Table, sink: IO[bytes], *, has_header: bool) -> None:
     names = _defused(pa.array(table.column_names, TEXT)).to_pylist()
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\r\n").writerow(names)
-    sink = pa.BufferOutputStream()
-    sink.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+    if has_header:
+        header = io.StringIO()
+        csv.writer(header, lineterminator="\r\n").writerow(names)
+        sink.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
     columns = [_defused(_as_text(column.combine_chunks())) for column in table.columns]
-    options = pyarrow.csv.WriteOptions(include_header=False, batch_size=BATCH_ROWS)
+    options = pyarrow.csv.WriteOptions(include_header=False, batch_size=TEXT_BATCH_ROWS)
     pyarrow.csv.write_csv(pa.table(columns, names=names), sink, options)
-    return sink.getvalue().to_pybytes()

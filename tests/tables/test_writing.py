@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from latentia.tables import writing
 from latentia.tables.reading import read_table
-from latentia.tables.writing import MEDIA_TYPES, from_stored, to_stored, write_table
+from latentia.tables.writing import MEDIA_TYPES, TableWriter, from_stored, to_stored, write_table
 
 
 def records(content, format):
@@ -39,11 +39,28 @@ def test_floats_come_back_exactly_or_as_null(format, values):
 
 @pytest.mark.parametrize("format", MEDIA_TYPES)
 def test_text_and_categories(format, monkeypatch):
-    monkeypatch.setattr(writing, "BATCH_ROWS", 2)
+    monkeypatch.setattr(writing, "TEXT_BATCH_ROWS", 2)
     monkeypatch.setattr(writing, "BINARY_BATCH_ROWS", 2)
     labels = ['say "é",\n\\', None, "b"]
     frame = pd.DataFrame({'a,"b': labels, "level": pd.Categorical(labels)}, index=[5, 6, 7])
     assert records(write_table(frame, format), format) == [{'a,"b': label, "level": label} for label in labels]
+
+
+@pytest.mark.parametrize("format", MEDIA_TYPES)
+def test_a_table_in_parts_reads_as_the_whole(format):
+    frame = pd.DataFrame({"100%d": [1.5, np.nan, 3], "ID": ["%b", None, "c"], "n": [1, 2, 3]})
+    writer = TableWriter(format, sink := io.BytesIO())
+    for part in (frame[:1], frame[1:1], frame[1:]):
+        writer.add(part)
+    content = writer.finish({"seed": 3}) + sink.getvalue()
+    number = str if format == "csv" else lambda value: value
+    assert records(content, format) == [
+        {"100%d": number(1.5), "ID": "%b", "n": number(1)},
+        {"100%d": None, "ID": None, "n": number(2)},
+        {"100%d": number(3), "ID": "c", "n": number(3)},
+    ]
+    if read := {"arrow": lambda file: pa.ipc.open_stream(file).read_all(), "parquet": pq.read_table}.get(format):
+        assert json.loads(read(pa.BufferReader(content)).schema.metadata[b"latentia"]) == {"seed": 3}
 
 
 def test_json_holds_facts_flags_and_dates():

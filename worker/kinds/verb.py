@@ -109,7 +109,7 @@ def made_up_people(engine: Engine, model_id: str, count: int, seed: int, runtime
         # A rehearsal, in which the trial still needs some rows to check.
         count, runtime = min(count, REHEARSED_PEOPLE), Runtime()
     options = SimulateOptions(n=count, seed=own_seed)
-    people = stored.model.run("simulate", training.frame if training else None, options, runtime)
+    people = stored.model.run("simulate", training.frame if training else None, options, replace(runtime, on_rows=None))
     return Table(numbered(people.table), people.facts.get("warnings", []))
 
 

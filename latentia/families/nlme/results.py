@@ -1,17 +1,21 @@
 """Lays results out as tables, in the order of the input."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from latentia.arrays import Ints
 from latentia.errors import InputError
 from latentia.families.base import Result
 from latentia.families.nlme.individuals import Individuals
-from latentia.families.nlme.simulation import Simulation
+from latentia.families.nlme.simulation import Block, Simulation
 from latentia.language.expressions import names_in
 from latentia.solver.design import Design
+from latentia.tables.cells import TEXT
+from latentia.tables.column_types import as_text
 from latentia.tables.columns import require_column
 
 Columns = dict[str, Any]
@@ -24,7 +28,7 @@ def file_order(design: Design) -> Ints:
 
 def identify(design: Design, rows: Ints) -> Columns:
     events = design.events
-    ids = pd.Categorical.from_codes(events.subject[rows], pd.Index(events.ids, dtype="str"), validate=False)
+    ids = as_text(pa.array(events.ids, TEXT).take(events.subject[rows]))
     return {"row": events.table.index.to_numpy()[rows], "ID": ids, "TIME": events.time[rows]}
 
 
@@ -81,38 +85,40 @@ def predicted(individuals: Individuals, asked: Columns, keep: list[str]) -> pd.D
 
 def simulated(simulation: Simulation, keep: list[str]) -> Result:
     """One row for each replicate and sample row. A value under the model's `lloq` is that limit, with CENS 1."""
-    design, seen = simulation.design, simulation.design.observations
+    design, seen, runtime = simulation.design, simulation.design.observations, simulation.runtime
     order = file_order(design)
     is_first = np.diff(seen.row[order], prepend=-1) != 0
     firsts, place = order[is_first], np.empty(len(order), np.int64)
     place[order] = np.cumsum(is_first) - 1
-    simulation.runtime.require_room_for(simulation.replicates * len(firsts))
-
+    runtime.require_room_for(simulation.replicates * len(firsts))
     names, has_limit = design.model.observed_columns, not np.isnan(seen.limit).all()
-    values = np.full((len(names), simulation.replicates, len(firsts)), np.nan)
-    is_under = np.zeros(values.shape, np.int8)
-    outputs = np.empty((len(simulation.outputs), simulation.replicates, len(firsts)))
+    # For each observed column, the sample on each row, or -1.
+    sources = np.full((len(names), len(firsts)), -1)
+    sources[seen.column, place] = np.arange(len(place))
     done = undefined = 0
-    for block in simulation.blocks():
-        span = slice(done, done := done + len(block.values))
-        undefined += int((~np.isfinite(block.values) & (seen.response >= 0)).sum())
-        for k in range(len(names)):
-            own = slice(None) if len(names) == 1 else seen.column == k
-            drawn = block.values[:, own]
-            values[k, span][:, place[own]] = (
-                np.where(drawn < seen.limit[own], seen.limit[own], drawn) if has_limit else drawn
-            )
-            if has_limit:
-                is_under[k, span][:, place[own]] = drawn < seen.limit[own]
-        outputs[:, span] = block.outputs[:, firsts].transpose(2, 0, 1)
 
-    rows = np.tile(seen.row[firsts], simulation.replicates)
-    columns = {"replicate": np.repeat(np.arange(1, simulation.replicates + 1), len(firsts))} | identify(design, rows)
-    columns |= copied(design, telling_columns(design), rows)
-    for k, name in enumerate(names):
-        columns[name] = values[k].ravel()
-        if has_limit:
-            columns["CENS" if len(names) == 1 else f"{name}_CENS"] = is_under[k].ravel()
-    asked = dict(zip(simulation.outputs, outputs.reshape(len(outputs), len(rows)), strict=True))
+    @cache
+    def repeated(replicates: int) -> tuple[Columns, Columns]:
+        rows = np.tile(seen.row[firsts], replicates)
+        return identify(design, rows) | copied(design, telling_columns(design), rows), copied(design, keep, rows)
+
+    def lay_out(block: Block) -> pd.DataFrame:
+        nonlocal done, undefined
+        undefined += np.count_nonzero(~np.isfinite(block.values) & (seen.response >= 0))
+        numbers = np.arange(done + 1, (done := done + len(block.values)) + 1)
+        own, kept = repeated(len(numbers))
+        columns = {"replicate": numbers.repeat(len(firsts))} | own
+        for name, source in zip(names, sources, strict=True):
+            drawn = block.values.take(source, axis=1)
+            drawn[:, source < 0] = np.nan
+            columns[name] = (np.maximum(drawn, np.fmax(seen.limit[source], -np.inf)) if has_limit else drawn).ravel()
+            if has_limit:
+                is_under = drawn < seen.limit[source]
+                columns["CENS" if len(names) == 1 else f"{name}_CENS"] = is_under.astype(np.int8).ravel()
+        asked = {name: block.outputs[:, firsts, k].ravel() for k, name in enumerate(simulation.outputs)}
+        return table_of(columns, asked, kept)
+
+    blocks = simulation.blocks()
+    table = runtime.last_of(map(lay_out, blocks if runtime.on_rows else [Block.joined(list(blocks), axis=0)]))
     warning = f"{undefined:,} values are empty, since the model gives no finite number there, as in the log of 0."
-    return Result(table_of(columns, asked, copied(design, keep, rows)), {"warnings": [warning]} if undefined else {})
+    return Result(table, {"warnings": [warning]} if undefined else {})

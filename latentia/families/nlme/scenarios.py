@@ -1,6 +1,7 @@
 """The `simulate` verb: on a table's own design or a new trial, giving samples or exposure."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,8 @@ def simulate(
         drawn = populations(min(options.replicates, MAX_PARAMETER_DRAWS))
         group = np.arange(people) // options.n if options.n else np.zeros(people, np.int64)
     replicates = 1 if trial else options.replicates
+    # A new trial's samples are joined to its subjects afterwards, so they must all be at hand.
+    runtime = replace(runtime, on_rows=None) if trial else runtime
     simulation = Simulation(
         design, drawn, replicates, options.drawn_seed, runtime, variables, options.latents, person, group
     )

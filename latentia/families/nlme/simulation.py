@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from latentia.families.nlme.individuals import cluster_shares
 from latentia.families.nlme.screening import require_solved
 from latentia.families.options import Options
 from latentia.inference.parameters import Population, Space, Values, with_changes
-from latentia.inference.shards import MOST_ITEMS, in_parallel, split
+from latentia.inference.shards import MOST_ITEMS, in_order, split
 from latentia.language.expressions import suggestion
 from latentia.runtime import Runtime
 from latentia.solver.batch import Batch
@@ -27,12 +28,17 @@ LOOSE_ERROR = 0.5
 LATENT_STREAM, NOISE_STREAM, PARAMETER_STREAM, COVARIATE_STREAM, RESAMPLING_STREAM = range(1, 6)
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     """Some replicates of every sample."""
 
     values: Floats  # [replicates, samples], before any censoring
     outputs: Floats  # [replicates, samples, outputs]
+
+    @classmethod
+    def joined(cls, blocks: list["Block"], axis: int) -> "Block":
+        if len(blocks) == 1:
+            return blocks[0]
+        return cls(*(np.concatenate(arrays, axis) for arrays in zip(*blocks, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -68,15 +74,15 @@ class Simulation:
             span, shard, inputs = task
             return self._decode(batch(shard, len(span)), span, shard, inputs[:, shards[shard]])
 
-        at_once = max(4 * self.runtime.threads // len(shards), 1)
-        for start in range(0, len(spans), at_once):
-            self.runtime.report(stage="simulating", fraction=start / len(spans))
-            drawn = [(span, self._draw_inputs(span)) for span in spans[start : start + at_once]]
-            tasks = [(span, shard, inputs) for span, inputs in drawn for shard in range(len(shards))]
-            pieces = in_parallel(simulate, tasks, self.runtime)
-            for first in range(0, len(pieces), len(shards)):
-                own = pieces[first : first + len(shards)]
-                yield Block(np.hstack([piece.values for piece in own]), np.hstack([piece.outputs for piece in own]))
+        def tasks() -> Iterator[tuple[range, int, Floats]]:
+            for span in spans:
+                self.runtime.report(stage="simulating", fraction=span.start / self.replicates)
+                inputs = self._draw_inputs(span)
+                yield from ((span, shard, inputs) for shard in range(len(shards)))
+
+        pieces = in_order(simulate, tasks(), self.runtime.threads if len(spans) * len(shards) > 1 else 1)
+        for _ in spans:
+            yield Block.joined(list(islice(pieces, len(shards))), axis=1)
 
     @cached_property
     def _fixed_latents(self) -> tuple[Ints, Floats]:
