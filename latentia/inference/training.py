@@ -11,14 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from latentia.errors import FitError
-from latentia.families.specs.network import LaplacePrior, NormalPrior, TrainingSpec
+from latentia.families.specs.network import TrainingSpec
 from latentia.inference import snapshots
+from latentia.inference.curves import thinned
 from latentia.runtime import Runtime
 
 SGD_MOMENTUM = 0.9
 # SGD's steps shrink with the gradient and Adam's do not, so a family's default rate, made for Adam, is too timid.
 SGD_RATE_FACTOR = 3
-MAX_CURVE_POINTS = 500
 # A loss that stays this far above where it began has diverged, even if it is still finite.
 RUNAWAY_FACTOR = 1e3
 
@@ -60,11 +60,9 @@ class Schedule:
             given.setdefault("learning_rate", SGD_RATE_FACTOR * self.learning_rate)
         if spec.weight_prior or given.keys() & {"l1", "l2"}:
             given = {"l1": 0.0, "l2": 0.0, "weight_decay": 0.0} | given
-        match spec.weight_prior:
-            case NormalPrior(sd=sd):
-                given["l2"] += 1 / (2 * sd**2 * units)
-            case LaplacePrior(scale=scale):
-                given["l1"] += 1 / (scale * units)
+        if spec.weight_prior:
+            l1, l2 = spec.weight_prior.penalties
+            given |= {"l1": given["l1"] + l1 / units, "l2": given["l2"] + l2 / units}
         return replace(self, **given)
 
 
@@ -78,12 +76,11 @@ class History:
     stopped_early: bool
 
     def summary(self) -> dict[str, Any]:
-        stride = math.ceil(len(self.curve) / MAX_CURVE_POINTS)
         return {
             "epochs": len(self.curve),
             "best_epoch": self.best_epoch,
             "stopped_early": self.stopped_early,
-            "learning_curve": self.curve[::-stride][::-1],
+            "learning_curve": thinned(self.curve),
         }
 
 
@@ -246,16 +243,21 @@ class _Descent:
         loss = self.objective.loss(batch)
         loss.backward(inputs=self.parameters)
         self.losses.append(loss.detach())
-        for weight in self.weights:
-            if self.schedule.l1 and weight.grad is not None:
-                weight.grad.add_(weight.detach().sign(), alpha=self.schedule.l1)
-            if self.schedule.l2 and weight.grad is not None:
-                weight.grad.add_(weight.detach(), alpha=2 * self.schedule.l2)
+        if self.schedule.l1 or self.schedule.l2:
+            self._penalise()
         self.steps += 1
         pace *= min(self.steps / (self.schedule.warm_up or 1), 1)
         for group in self.optimiser.param_groups:
             group["lr"] = pace * self.objective.rate_factor * self.schedule.learning_rate
         self.optimiser.step()
+
+    def _penalise(self) -> None:
+        weights = [weight.detach() for weight in self.weights if weight.grad is not None]
+        gradients = [weight.grad for weight in self.weights if weight.grad is not None]
+        if self.schedule.l1:
+            torch._foreach_add_(gradients, torch._foreach_sign(weights), alpha=self.schedule.l1)
+        if self.schedule.l2:
+            torch._foreach_add_(gradients, weights, alpha=2 * self.schedule.l2)
 
     def finish_epoch(self, epoch: int) -> float:
         losses = torch.stack(self.losses).cpu()
@@ -293,8 +295,8 @@ class _Average:
 
     def update(self) -> None:
         self.steps += 1
-        for mean, tensor in zip(self.means, self.live, strict=True):
-            mean.lerp_(tensor, 1 / max(1, min(self.window, self.steps / 5)))
+        if self.live:
+            torch._foreach_lerp_(self.means, self.live, 1 / max(1, min(self.window, self.steps / 5)))
 
     @contextmanager
     def in_place(self) -> Iterator[None]:

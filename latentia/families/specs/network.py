@@ -15,10 +15,19 @@ class NormalPrior(Strict):
     distribution: Literal["normal"]
     sd: float = Field(ge=1e-6, le=1e6)
 
+    @property
+    def penalties(self) -> tuple[float, float]:
+        """What multiplies sum(|w|) and sum(w^2) in the loss of all the data."""
+        return 0.0, 1 / (2 * self.sd**2)
+
 
 class LaplacePrior(Strict):
     distribution: Literal["laplace"]
     scale: float = Field(ge=1e-6, le=1e6)
+
+    @property
+    def penalties(self) -> tuple[float, float]:
+        return 1 / self.scale, 0.0
 
 
 class TrainingSpec(Strict):

@@ -18,6 +18,7 @@ from latentia.families.nlme.neural.ranges import fitted_ranges
 from latentia.families.nlme.neural.scaling import input_scales
 from latentia.families.nlme.neural.stages import Stage, run_stage
 from latentia.families.nlme.neural.start import first_guess
+from latentia.inference.curves import thinned
 from latentia.inference.parameters import Population, Position, Space, Values
 from latentia.inference.weights import Weights
 
@@ -25,7 +26,6 @@ WARM_UP_STAGES, WARM_UP_STEPS, FINAL_STEPS = 2, 70, 360
 WARM_UP_SUBJECTS = 256
 MOST_FINAL_STAGES = 6
 LEVEL_GAIN = 0.05  # of a whole stage, for each sample: the noise falls by a twentieth
-MAX_CURVE_POINTS = 500
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def fit(estimation: Estimation, start: Values, judge: Judge | None) -> tuple[Fit
             for network in model.networks
         },
         "epochs": len(curve),
-        "learning_curve": curve[:: -(len(curve) // MAX_CURVE_POINTS + 1)][::-1],
+        "learning_curve": thinned(curve),
         "warnings": [still_falling] * (not trained.converged) + found["warnings"],
     }
     return Fit(position.values, summary, None), position.weights

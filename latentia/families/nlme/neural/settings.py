@@ -5,7 +5,6 @@ from typing import Any
 
 from latentia.errors import InputError
 from latentia.families.specs import NlmeSpec
-from latentia.families.specs.network import LaplacePrior, NormalPrior
 from latentia.language.model import Definition, check_size
 from latentia.language.statements import Network
 from latentia.solver.design import Design
@@ -50,13 +49,8 @@ def with_settings(model: Definition, spec: NlmeSpec, subjects: int = 1) -> Defin
         network = replace(network, widths=widths, activation=spec.activation or network.activation)
         if spec.weight_prior is None and spec.l1 is None and spec.l2 is None:
             return network
-        l1, l2 = (spec.l1 or 0) * subjects, (spec.l2 or 0) * subjects
-        match spec.weight_prior:
-            case NormalPrior(sd=sd):
-                l2 += 1 / (2 * sd**2)
-            case LaplacePrior(scale=scale):
-                l1 += 1 / scale
-        return replace(network, l1=l1, l2=l2)
+        l1, l2 = spec.weight_prior.penalties if spec.weight_prior else (0.0, 0.0)
+        return replace(network, l1=l1 + (spec.l1 or 0) * subjects, l2=l2 + (spec.l2 or 0) * subjects)
 
     if model.networks:
         check_size(model := replace(model, networks=tuple(map(changed, model.networks))))
