@@ -1,10 +1,11 @@
 """Times the Gaussian mixture and PPCA against scikit-learn, in process and over HTTP.
 
-Run as `python -m benchmarks.mixture`. Both sides get the same rows and the same number of threads.
+Run as `python -m benchmarks.mixture`. Both sides get the same rows and cores, and give a fit with its log-likelihood.
 """
 
 import argparse
 import io
+import os
 import time
 import warnings
 from collections.abc import Callable
@@ -20,11 +21,13 @@ from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 from benchmarks.serving import SETTLING_SECONDS, fresh_service, timed_fit, upload
+from latentia.arrays import Floats
 from latentia.families import family
 from latentia.families.specs import Spec
 from latentia.runtime import Runtime
 
-COLUMNS, COMPONENTS, LATENTS = 20, 10, 5
+COLUMNS, WIDE_COLUMNS, COMPONENTS, LATENTS = 20, 200, 10, 5
+CORES = len(os.sched_getaffinity(0))
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ CASES = [
     Case("Mixture, overlapping clusters, each side's defaults", "overlapping", mixture(), peer_mixture()),
     Case("Mixture, separate clusters, each side's defaults", "separate", mixture(), peer_mixture()),
     Case("PPCA", "factors", {"family": "ppca", "latent_dim": LATENTS}, PCA(LATENTS)),
+    Case("PPCA, a wide table", "wide", {"family": "ppca", "latent_dim": LATENTS}, PCA(LATENTS)),
     Case(
         "Factor analysis",
         "factors",
@@ -74,11 +78,16 @@ def make_tables(rows: int) -> dict[str, pd.DataFrame]:
     centres, scatter = rng.normal(size=(COMPONENTS, COLUMNS)), rng.normal(size=(rows, COLUMNS))
     for own in range(COMPONENTS):
         scatter[cluster == own] @= np.eye(COLUMNS) + rng.normal(size=(COLUMNS, COLUMNS)) / 8
-    factors = rng.normal(size=(rows, LATENTS)) @ rng.normal(size=(LATENTS, COLUMNS))
+
+    def from_factors(count: int, width: int) -> Floats:
+        signal = rng.normal(size=(count, LATENTS)) @ rng.normal(size=(LATENTS, width))
+        return signal + rng.normal(size=(count, width)) * rng.uniform(0.5, 1.5, width)
+
     tables = {
         "overlapping": scatter + 0.7 * centres[cluster],
         "separate": scatter + 4 * centres[cluster],
-        "factors": factors + rng.normal(size=(rows, COLUMNS)) * rng.uniform(0.5, 1.5, COLUMNS),
+        "factors": from_factors(rows, COLUMNS),
+        "wide": from_factors(rows // 2, WIDE_COLUMNS),
     }
     return {name: pd.DataFrame(values).add_prefix("x") for name, values in tables.items()}
 
@@ -92,14 +101,22 @@ def best_of(repeats: int, work: Callable[..., Any], *arguments: Any) -> tuple[An
     return result, min(seconds)
 
 
-def in_process(case: Case, table: pd.DataFrame, threads: int, repeats: int) -> tuple[float, float, str]:
-    """Our seconds, the peer's, and both log-likelihoods. Ours cover all of a fit, from typing the columns on."""
-    spec: Any = TypeAdapter(Spec).validate_python(case.spec)
-    model, ours = best_of(repeats, family(spec.family).fit, spec, table, 1, Runtime(threads=threads))
+def time_peer(case: Case, table: pd.DataFrame, repeats: int) -> tuple[float, float, float]:
+    """The seconds of its fit alone and with the log-likelihood, and that of the mean row."""
     values = np.ascontiguousarray(table)
-    with threadpool_limits(threads), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        peer, theirs = best_of(repeats, case.peer.fit, values)
-    return ours, theirs, f"{model.summary['log_likelihood'] / len(table):.4f} / {peer.score(values):.4f}"
+    with threadpool_limits(CORES), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        peer, fitting = best_of(repeats, case.peer.fit, values)
+        log_likelihood, scoring = best_of(repeats, peer.score, values)
+    return fitting, fitting + scoring, log_likelihood
+
+
+def in_process(case: Case, table: pd.DataFrame, repeats: int) -> tuple[float, float]:
+    """The seconds of a whole fit, from typing the columns on, and the log-likelihood of the mean row."""
+    spec: Any = TypeAdapter(Spec).validate_python(case.spec)
+    # As in the service, the fit's own threads are the only ones.
+    with threadpool_limits(1):
+        model, seconds = best_of(repeats, family(spec.family).fit, spec, table, 1, Runtime(threads=CORES))
+    return seconds, model.summary["log_likelihood"] / len(table)
 
 
 def over_http(tables: dict[str, pd.DataFrame], repeats: int) -> list[float]:
@@ -117,18 +134,22 @@ def over_http(tables: dict[str, pd.DataFrame], repeats: int) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=200_000)
-    parser.add_argument("--threads", type=int, default=1, help="in process; the service shares out the cores itself")
+    parser.add_argument("--rows", type=int, default=200_000, help="the wide table has half as many")
     parser.add_argument("--repeats", type=int, default=3, help="the shortest time counts")
     options = parser.parse_args()
     tables = make_tables(options.rows)
     served = over_http(tables, options.repeats)
-    print(f"| {options.rows:,} x {COLUMNS} | scikit-learn | In process | Over HTTP | Log-likelihood, ours / theirs |")
-    print("|---|---|---|---|---|")
+    print("| Case | Table | scikit-learn | With `score` | In process | Over HTTP | Log-likelihood, ours / theirs |")
+    print("|---|---|---|---|---|---|---|")
     for case, http in zip(CASES, served, strict=True):
-        ours, theirs, likelihoods = in_process(case, tables[case.table], options.threads, options.repeats)
-        times = " | ".join(f"{seconds:.2f} s ({theirs / seconds:.1f}x)" for seconds in (ours, http))
-        print(f"| {case.name} | {theirs:.2f} s | {times} | {likelihoods} |", flush=True)
+        table = tables[case.table]
+        ours, own = in_process(case, table, options.repeats)
+        bare, theirs, other = time_peer(case, table, options.repeats)
+        times = " | ".join(f"{seconds:.3f} s ({theirs / seconds:.1f}x)" for seconds in (ours, http))
+        shape = "{:,} x {}".format(*table.shape)
+        print(
+            f"| {case.name} | {shape} | {bare:.3f} s | {theirs:.3f} s | {times} | {own:.4f} / {other:.4f} |", flush=True
+        )
 
 
 if __name__ == "__main__":

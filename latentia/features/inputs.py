@@ -33,7 +33,7 @@ class InputCoding:
 
     @classmethod
     def learn(cls, training: pd.DataFrame, columns: list[Column]) -> Self:
-        used = [column for column in columns if column.kind not in ("constant", "picture")]
+        used = _coded(columns)
         return cls(used, [_moments(column, column.values(training, [])) for column in used])
 
     @classmethod
@@ -49,7 +49,7 @@ class InputCoding:
 
     @cached_property
     def width(self) -> int:
-        return sum(_width(column) + (column.missing_share > 0) for column in self.columns)
+        return coded_width(self.columns)
 
     def matrix(self, frame: pd.DataFrame, warnings: list[str] | None = None) -> NDArray[np.float32]:
         """[rows, width]. A level never seen is refused, unless `warnings` is given to note it in."""
@@ -122,6 +122,14 @@ def _doubts(column: Column, far_rows: pd.Index, empty_rows: pd.Index) -> Iterato
             f"Column {column.name} is empty in row {empty_rows[0]}, and never was in "
             "training. Such cells are given the training mean."
         )
+
+
+def coded_width(columns: list[Column]) -> int:
+    return sum(_width(column) + (column.missing_share > 0) for column in _coded(columns))
+
+
+def _coded(columns: list[Column]) -> list[Column]:
+    return [column for column in columns if column.kind not in ("constant", "picture")]
 
 
 def _width(column: Column) -> int:

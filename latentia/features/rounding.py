@@ -11,12 +11,14 @@ MOST_DIGITS = 6
 LEAST_EVIDENCE = 10
 SAMPLE = 1_000
 GLIMPSED_ROWS = 2_000
+# Random, since an even stride could keep in step with a table's repeating rows.
+_GLIMPSE = np.sort(np.random.default_rng(0).random(GLIMPSED_ROWS))
 
 
 def telling_values(values: Floats) -> Floats:
     """The distinct values in order, or those of a sample if it shows that there are many."""
     if len(values) > 5 * GLIMPSED_ROWS:
-        distinct = np.unique(values[np.random.default_rng(0).integers(len(values), size=GLIMPSED_ROWS)])
+        distinct = np.unique(values[(_GLIMPSE * len(values)).astype(np.intp)])
         if len(distinct) > GLIMPSED_ROWS / 2:
             return distinct
     return np.unique(values)

@@ -151,3 +151,16 @@ def test_a_kept_column_stands_beside_its_prediction(table):
         "dose_input": table["dose"].iloc[10:12].tolist(),
         "code": ["P0010", "P0011"],
     }
+
+
+def test_a_long_column_keeps_its_rare_ends_and_its_finest_step():
+    values = 5.0 * np.random.default_rng(0).integers(100, 90_000, 50_000)
+    assert Column.learn(pd.DataFrame({"x": values}), "x", "number").step == 5
+    values[[11, 12, 13]] = 7, np.nan, 1e6
+    column = Column.learn(pd.DataFrame({"x": values}), "x", "number")
+    assert (column.low, column.high, column.step, column.missing_share) == (7, 1e6, 1, 1 / 50_000)
+
+
+def test_a_result_shares_no_memory_with_its_input(table):
+    result = row_table(table, {}, ["weight"])
+    assert not np.shares_memory(result["weight"].to_numpy(), table["weight"].to_numpy())

@@ -6,6 +6,7 @@ from math import log, pi
 from typing import Any, Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from latentia.families.gaussian.layout import Layout, Rows
@@ -76,5 +77,5 @@ def search_sizes(sizes: Iterable[int], fit_size: Callable[[int], Fit], rows: int
 
 def draw_codes(probabilities: Tensor, rng: np.random.Generator) -> Tensor:
     """One level for each row of [row, level]."""
-    below = probabilities.cumsum(1)[:, :-1] < probabilities.new_tensor(rng.random((len(probabilities), 1)))
-    return below.sum(1)
+    below = probabilities.numpy().cumsum(axis=1)[:, :-1] < rng.random((len(probabilities), 1))
+    return torch.from_numpy(below.sum(axis=1))

@@ -1,6 +1,5 @@
 """A table as standardised numbers and the codes of its levels."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -15,6 +14,8 @@ from latentia.arrays import Floats
 from latentia.errors import DataError, InputError, LimitError
 from latentia.features.column import Column, value_matrix
 from latentia.features.selection import choose_columns, require_rows, require_variation
+from latentia.inference.shards import in_parallel
+from latentia.runtime import Runtime
 
 LEAST_ROWS = 3
 MOST_CELLS = 200_000_000
@@ -46,7 +47,7 @@ class Layout:
     scale: Floats
 
     @classmethod
-    def learn(cls, data: pd.DataFrame, outlines: list[Column], threads: int) -> tuple[Self, Rows]:
+    def learn(cls, data: pd.DataFrame, outlines: list[Column], runtime: Runtime) -> tuple[Self, Rows]:
         """The layout, and the table in it. Each column is finished while the processor's cache still holds it."""
         numeric = [column for column in outlines if not column.has_levels]
         values, (centre, scale) = np.empty((len(numeric), len(data))), np.empty((2, len(numeric)))
@@ -61,8 +62,7 @@ class Layout:
             offsets /= scale[at]
             return column.with_rounding(data)
 
-        with ThreadPoolExecutor(threads) as pool:
-            learned = {column.name: column for column in pool.map(standardise, range(len(numeric)))}
+        learned = {column.name: column for column in in_parallel(standardise, range(len(numeric)), runtime)}
         layout = cls([learned.get(column.name, column) for column in outlines], centre, scale)
         return layout, Rows(torch.from_numpy(values.T), _codes(value_matrix(layout.categories, data)))
 

@@ -100,7 +100,7 @@ class GaussianModel(Model):
         # torch's own threads meet after each small step, which is many times slower when the cores are busy.
         torch.set_num_threads(1)
         plan, rng = cls._plan(spec, data, holdout, seed), np.random.default_rng(seed)
-        layout, rows = Layout.learn(plan.training, plan.columns, runtime.threads)
+        layout, rows = Layout.learn(plan.training, plan.columns, runtime)
         if plan.is_blank.any():
             rows = rows[torch.from_numpy(~plan.is_blank)]
         estimate = cls.estimate(spec, layout, rows, rng, runtime)

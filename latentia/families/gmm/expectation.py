@@ -1,14 +1,17 @@
 """The E step: one pass over the rows gives the likelihood, and each component's expected sums."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from latentia.families.gaussian.layout import Rows
 from latentia.families.gmm.mixture import Mixture
 from latentia.families.gmm.normals import Block, Normals, blocks_of
+from latentia.inference.shards import in_parallel
 from latentia.runtime import Runtime
 
 TERMS_AT_ONCE = 500_000
@@ -52,8 +55,8 @@ class Sums:
         self.log_likelihood += float((totals.log_() + top).sum())
         self.rows += shares.sum(1)
         self.distinct_rows += shares @ novelty
-        for counts, own in zip(self.levels, codes.T, strict=True):
-            counts.index_add_(1, own % counts.shape[1], shares)
+        for at, counts in enumerate(self.levels):
+            counts.index_add_(1, codes[:, at] % counts.shape[1], shares)
         return shares
 
 
@@ -94,7 +97,8 @@ class Quadratics:
             if self.is_full:
                 torch.mul(vectors.as_strided(terms.shape, (count, count, 1)), vectors[: self.size], out=terms)
             else:
-                terms[0], terms[1] = vectors.square(), vectors
+                torch.mul(vectors, vectors, out=terms[0])
+                terms[1] = vectors
             terms = terms.flatten(end_dim=1)
             totals.addmm_(
                 sums.share_out(torch.addmm(mixture.log_prior(codes), coefficients, terms), codes, novelty), terms.T
@@ -125,7 +129,9 @@ class Shard:
     def __init__(self, rows: Rows, novelty: Tensor, components: int, is_full: bool, runtime: Runtime) -> None:
         self.runtime = runtime
         # Writing out the products pays only if there are enough components to use them.
-        is_quick = ~rows.numbers.isnan().any(1) & (not is_full or rows.numbers.shape[1] <= 16 * components)
+        is_quick = torch.from_numpy(~np.isnan(rows.numbers.numpy()).any(axis=1)) & (
+            not is_full or rows.numbers.shape[1] <= 16 * components
+        )
         quick = slice(None) if is_quick.all() else is_quick
         self.quadratics = Quadratics(rows[quick], novelty[quick], is_full) if is_quick.any() else None
         others = novelty[~is_quick]
@@ -145,15 +151,14 @@ class Expectation:
     """Threads take whole shards, whose sums are added in order, so the number of threads changes no digit."""
 
     def __init__(self, rows: Rows, novelty: Tensor, components: int, is_full: bool, runtime: Runtime) -> None:
-        self.rows, self.threads = len(rows), runtime.threads
+        self.rows, self.runtime = len(rows), runtime
         parts = [slice(start, start + SHARD_ROWS) for start in range(0, len(rows), SHARD_ROWS)]
-        self.shards = [Shard(rows[part], novelty[part], components, is_full, runtime) for part in parts]
+        self.shards = in_parallel(
+            lambda part: Shard(rows[part], novelty[part], components, is_full, runtime), parts, runtime
+        )
 
     def __call__(self, mixture: Mixture) -> Sums:
-        if len(self.shards) == 1:
-            return self.shards[0](mixture)
-        with ThreadPoolExecutor(self.threads) as pool:
-            return sum(pool.map(lambda shard: shard(mixture), self.shards), Sums.zero(mixture))
+        return reduce(add, in_parallel(lambda shard: shard(mixture), self.shards, self.runtime))
 
 
 def _add_block(sums: Sums, mixture: Mixture, block: Block, novelty: Tensor) -> None:

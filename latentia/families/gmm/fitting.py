@@ -22,6 +22,7 @@ from latentia.families.gmm.mixture import Mixture
 from latentia.families.gmm.normals import Normals
 from latentia.families.gmm.starts import k_means, points_of, regroupings
 from latentia.families.specs import GmmSpec
+from latentia.inference.shards import in_parallel
 from latentia.runtime import Runtime
 
 LEAST_SAMPLE_ROWS = 5_000
@@ -41,9 +42,11 @@ class MixtureFitter:
     def __init__(
         self, spec: GmmSpec, rows: Rows, level_counts: list[int], rng: np.random.Generator, runtime: Runtime
     ) -> None:
+        # On few rows the time is the interpreter's, and threads would only queue for it.
+        runtime = runtime if len(rows) > MOST_PATIENT_ROWS else replace(runtime, threads=1)
         self.spec, self.rows, self.rng, self.runtime = spec, rows, rng, runtime
         self.is_full, self.width = spec.covariance == "full", rows.numbers.shape[1]
-        self.least_deviations, self.novelty = least_deviations(rows), novelty_of(rows, self.is_full)
+        self.least_deviations, self.novelty = least_deviations(rows, runtime), novelty_of(rows, self.is_full)
         self.enough_rows = enough_rows(self.width, self.is_full)
         counts = [codes[codes >= 0].bincount(minlength=n) for codes, n in zip(rows.codes.T, level_counts, strict=True)]
         self.level_shares = [own.double() / own.sum() for own in counts]
@@ -60,7 +63,7 @@ class MixtureFitter:
     def finish(self, start: Mixture, tolerance: float | None = None) -> Fit:
         expectation = Expectation(self.rows, self.novelty, len(start.weights), self.is_full, self.runtime)
         tolerance = self.spec.tolerance if tolerance is None else tolerance
-        fit = self._climb(start, expectation, tolerance, self.spec.max_iterations, stage="EM")
+        fit = self._climb(start, expectation, tolerance, self.spec.max_iterations, reports=True)
         return replace(fit, density=fit.density.largest_first())
 
     def least_for(self, components: int) -> Tensor:
@@ -76,15 +79,18 @@ class MixtureFitter:
         restarts = self.spec.restarts if components > 1 else 1
         views = [points_of(rows, whiten) for whiten in (False, True)[:restarts]]
         if restarts == 1:
-            return self._from_groups(rows, k_means(views[0], components, self.rng, LONE_START_TRIES), components)
-        groupings = [k_means(views[restart % 3 == 1], components, self.rng) for restart in range(restarts)]
+            tries = k_means(views * LONE_START_TRIES, components, self.rng, self.runtime)
+            return self._from_groups(rows, min(tries, key=lambda own: own[1])[0], components)
+        tries = k_means([views[restart % 3 == 1] for restart in range(restarts)], components, self.rng, self.runtime)
+        groupings = [groups for groups, _ in tries]
         # Where clusters are clear, most starts are one grouping in another order.
         distinct = {pd.factorize(groups.numpy())[0].tobytes(): groups for groups in groupings}
         starts = [self._from_groups(rows, groups, components) for groups in distinct.values()]
-        expectation = Expectation(rows, novelty, components, self.is_full, self.runtime)
+        # The threads take a start each.
+        expectation = Expectation(rows, novelty, components, self.is_full, replace(self.runtime, threads=1))
         best = self._race(starts, expectation, tolerance)
         for _ in range(components - 2):
-            groupings = regroupings(views[0], best.density.log_joint(rows), self.rng)
+            groupings = regroupings(views[0], best.density.log_joint(rows), self.rng, self.runtime)
             starts = [self._from_groups(rows, groups, components) for groups in groupings]
             rival = self._race(starts, expectation, tolerance) if starts else best
             if rival.log_likelihood < best.log_likelihood + 10 * tolerance * len(rows):
@@ -94,21 +100,25 @@ class MixtureFitter:
 
     def _race(self, starts: list[Mixture], expectation: Expectation, tolerance: float) -> Fit:
         def ranked(steps: int) -> list[Fit]:
-            fits = [self._climb(start, expectation, tolerance, steps, stage="starts") for start in starts]
+            self.runtime.report(stage="starts", components=len(starts[0].weights))
+            fits = in_parallel(lambda start: self._climb(start, expectation, tolerance, steps), starts, self.runtime)
             return sorted(fits, key=lambda fit: -fit.log_likelihood)
 
         if expectation.rows > MOST_PATIENT_ROWS:
             starts = [fit.density for fit in ranked(FIRST_HEAT_STEPS)[: (len(starts) + 1) // 2]]
         return ranked(self.spec.max_iterations)[0]
 
-    def _climb(self, mixture: Mixture, expectation: Expectation, tolerance: float, steps: int, stage: str) -> Fit:
+    def _climb(
+        self, mixture: Mixture, expectation: Expectation, tolerance: float, steps: int, reports: bool = False
+    ) -> Fit:
         before = -inf
         for step in range(steps + 1):
             sums = expectation(mixture)
             converged = abs(sums.log_likelihood - before) < tolerance * expectation.rows
             if converged or step == steps:
                 break
-            self.runtime.report(stage=stage, components=len(mixture.weights), iteration=step + 1)
+            if reports:
+                self.runtime.report(stage="EM", components=len(mixture.weights), iteration=step + 1)
             mixture, before = self._maximise(sums), sums.log_likelihood
         return Fit(mixture, sums.log_likelihood, step, converged)
 

@@ -11,6 +11,8 @@ from torch import Tensor
 
 from latentia.arrays import Floats
 from latentia.families.gaussian.layout import Rows
+from latentia.inference.shards import in_parallel
+from latentia.runtime import Runtime
 
 # In standard deviations. Sums of squares cannot resolve less.
 LEAST_DEVIATION = 1e-6
@@ -21,14 +23,16 @@ SPIKE_HEIGHT = 10  # times the count of the values on either side
 MOST_SPIKE_DEVIATION = 0.1  # of the column's spread
 
 
-def least_deviations(rows: Rows) -> Tensor:
+def least_deviations(rows: Rows, runtime: Runtime) -> Tensor:
     """For each numeric column, the narrowest that a component may be."""
-    columns = rows.numbers.T.numpy()
-    return torch.tensor([_least_deviation(column[~np.isnan(column)]) for column in columns], dtype=torch.float64)
+    return torch.tensor(in_parallel(_least_deviation, list(rows.numbers.T.numpy()), runtime), dtype=torch.float64)
 
 
-def _least_deviation(values: Floats) -> float:
-    distinct, counts = np.unique(values, return_counts=True)
+def _least_deviation(column: Floats) -> float:
+    values = np.sort(column)
+    values = values[: values.searchsorted(np.nan)]
+    is_new = np.append(True, values[1:] != values[:-1])
+    distinct = values if is_new.all() else values[is_new]
     # Of the distinct values, so that neither ties nor outliers set it.
     spread = float(distinct[3 * len(distinct) // 4] - distinct[len(distinct) // 4]) / 1.35
     least = max(LEAST_SHARE_OF_SPREAD * spread, LEAST_DEVIATION)
@@ -38,6 +42,9 @@ def _least_deviation(values: Floats) -> float:
         width = sqrt(max(pi, log(len(values) / 5)) / 2) / pi
         step = float(np.quantile(np.diff(distinct), 0.25, method="lower"))
         least = max(least, min(width * step, MOST_ROUNDING_DEVIATION))
+    if len(values) - len(distinct) + 1 <= SPIKE_SHARE * len(values):
+        return least
+    counts = np.diff(np.flatnonzero(is_new), append=len(values))
     peak = int(counts.argmax())
     tied, beside = int(counts[peak]), np.pad(counts, 1)[[peak, peak + 2]].max()
     if tied > max(SPIKE_HEIGHT * beside, SPIKE_SHARE * len(values)):
@@ -68,16 +75,18 @@ def enough_rows(width: int, is_full: bool) -> int:
 
 def novelty_of(rows: Rows, is_full: bool) -> Tensor:
     """What each row is worth to a covariance: less for empty cells, and less if it has more copies than is usual."""
-    filled = 1 - np.isnan(rows.numbers.numpy()).sum(axis=1) / max(rows.numbers.shape[1], 1)
-    return torch.from_numpy(filled ** (2 if is_full else 1) * _share_among_copies(rows))
-
-
-def _share_among_copies(rows: Rows) -> Floats:
-    weights = np.sqrt(np.arange(2, rows.numbers.shape[1] + 2) + pi)
+    numbers, width = rows.numbers.numpy(), rows.numbers.shape[1]
+    weights, filled = np.sqrt(np.arange(2, width + 2) + pi), np.ones(len(rows))
     keys = np.zeros(len(rows))
-    for column, weight in zip(rows.numbers.T.numpy(), weights, strict=True):
-        keys += np.where(np.isnan(column), pi, column) * weight
+    for column, weight in zip(numbers.T, weights, strict=True):
+        if (is_empty := np.isnan(column)).any():
+            column, filled = np.where(is_empty, pi, column), filled - is_empty / width
+        keys += column * weight
+    return torch.from_numpy(filled.clip(0) ** (2 if is_full else 1) * _share_among_copies(keys))
+
+
+def _share_among_copies(keys: Floats) -> Floats:
     if (np.diff(np.sort(keys)) > 0).all():
-        return np.ones(len(rows))
+        return np.ones(len(keys))
     _, key_of, copies = np.unique(keys, return_inverse=True, return_counts=True)
     return np.minimum(1.0, np.median(copies) / copies)[key_of]

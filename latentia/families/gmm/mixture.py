@@ -36,15 +36,19 @@ class Mixture:
         return [f"cluster_prob_{number}" for number in range(1, len(self.weights) + 1)]
 
     @cached_property
+    def _log_weights(self) -> Tensor:
+        return self.weights.log()[:, None]
+
+    @cached_property
     def _log_levels(self) -> list[Tensor]:
         # The code of an empty cell, -1, picks the added zero.
         return [torch.nn.functional.pad(shares.log(), (0, 1)) for shares in self.levels]
 
     def log_prior(self, codes: Tensor) -> Tensor:
         """log p(component, levels), as [component, row], or [component, 1] if there are no categories."""
-        total = self.weights.log()[:, None]
-        for log_shares, own in zip(self._log_levels, codes.T, strict=True):
-            total = total + log_shares[:, own]
+        total = self._log_weights
+        for at, log_shares in enumerate(self._log_levels):
+            total = total + log_shares[:, codes[:, at]]
         return total
 
     def log_joint(self, rows: Rows) -> Tensor:

@@ -31,9 +31,10 @@ class Block:
 
 
 def blocks_of(rows: Rows, components: int, is_full: bool) -> Iterator[Block]:
-    is_empty = rows.numbers.isnan().numpy()
+    all_numbers = rows.numbers.numpy()
+    is_empty = np.isnan(all_numbers)
     gap_counts, width = is_empty.sum(axis=1), is_empty.shape[1]
-    for gap_count in np.unique(gap_counts).tolist():
+    for gap_count in np.bincount(gap_counts).nonzero()[0].tolist():
         positions = np.flatnonzero(gap_counts == gap_count)
         gaps = is_empty[positions].nonzero()[1].reshape(len(positions), gap_count)
         if gap_count:
@@ -41,13 +42,14 @@ def blocks_of(rows: Rows, components: int, is_full: bool) -> Iterator[Block]:
             positions, gaps = positions[order], gaps[order]
         step = max(1, CELLS_AT_ONCE // (components * max(1, width, gap_count**2 * is_full)))
         for start in range(0, len(positions), step):
-            own, chosen = gaps[start : start + step], torch.from_numpy(positions[start : start + step])
-            is_new = np.append(True, (own[1:] != own[:-1]).any(axis=1))
-            numbers = rows.numbers[chosen].contiguous()
-            patterns, pattern_of = torch.from_numpy(own[is_new]), torch.from_numpy(is_new.cumsum() - 1)
-            yield Block(
-                chosen, numbers.nan_to_num(), (~numbers.isnan()).double(), rows.codes[chosen], patterns, pattern_of
+            own, chosen = gaps[start : start + step], positions[start : start + step]
+            is_new, is_filled = np.concatenate([[True], (own[1:] != own[:-1]).any(axis=1)]), ~is_empty[chosen]
+            cells = (
+                np.where(is_filled, all_numbers[chosen], 0),
+                is_filled.astype(np.float64),
+                rows.codes.numpy()[chosen],
             )
+            yield Block(*map(torch.from_numpy, (chosen, *cells, own[is_new], is_new.cumsum() - 1)))
 
 
 @dataclass(frozen=True)
@@ -126,8 +128,11 @@ class Normals:
         return variances
 
     def draw(self, components: Tensor, rng: np.random.Generator) -> Tensor:
-        numbers = torch.from_numpy(rng.standard_normal((len(components), self.width)))
-        for index, root in enumerate(self.roots):
-            own = components == index
-            numbers[own] = numbers[own] @ root.T if self.is_full else numbers[own] * root
-        return numbers + self.means[components]
+        numbers, chosen = rng.standard_normal((len(components), self.width)), components.numpy()
+        roots, means = self.roots.numpy(), self.means.numpy()
+        for index in np.bincount(chosen).nonzero()[0]:
+            own = chosen == index
+            numbers[own] = means[index] + (
+                numbers[own] @ roots[index].T if self.is_full else numbers[own] * roots[index]
+            )
+        return torch.from_numpy(numbers)

@@ -4,12 +4,18 @@ from math import log
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from latentia.families.gaussian.layout import Rows
+from latentia.inference.shards import in_parallel
+from latentia.runtime import Runtime
 
 LLOYD_STEPS = 25
+SETTLED_SHARE = 0.002  # EM sees to the last few points that still change groups
 MOST_LEVELS = 10
+
+Points = NDArray[np.float32]
 
 
 def points_of(rows: Rows, whiten: bool) -> Tensor:
@@ -24,25 +30,30 @@ def points_of(rows: Rows, whiten: bool) -> Tensor:
     return torch.cat([numbers, *flags], 1).float().contiguous()
 
 
-def k_means(points: Tensor, count: int, rng: np.random.Generator, tries: int = 1) -> Tensor:
-    """Each point's group, in the tightest of some tries from greedy k-means++."""
-    found = [_lloyd(points, _spread_centres(points, count, rng)) for _ in range(tries)]
-    return min(found, key=lambda own: own[1])[0]
+def k_means(views: list[Tensor], count: int, rng: np.random.Generator, runtime: Runtime) -> list[tuple[Tensor, float]]:
+    """For each view of the points: their groups from a greedy k-means++, and the groups' scatter."""
+
+    def grouped(task: tuple[Tensor, np.random.Generator]) -> tuple[Tensor, float]:
+        points = task[0].numpy()
+        return _lloyd(points, _spread_centres(points, count, task[1]))
+
+    return in_parallel(grouped, list(zip(views, rng.spawn(len(views)), strict=True)), runtime)
 
 
-def _lloyd(points: Tensor, centres: Tensor) -> tuple[Tensor, float]:
-    groups = torch.full((len(points),), -1)
+def _lloyd(points: Points, centres: Points) -> tuple[Tensor, float]:
+    groups, labels = np.full(len(points), -1), np.arange(len(centres))[:, None]
     for _ in range(LLOYD_STEPS):
-        before, groups = groups, torch.addmm(centres.square().sum(1), points, centres.T, alpha=-2).min(1).indices
-        if groups.equal(before):
+        nearness = points @ centres.T
+        nearness -= np.square(centres).sum(axis=1) / 2
+        before, groups = groups, nearness.argmax(axis=1)
+        if np.count_nonzero(groups != before) <= SETTLED_SHARE * len(points):
             break
-        members = points.new_zeros(len(points), len(centres)).scatter_(1, groups[:, None], 1)
-        sizes = members.sum(0)[:, None]
-        centres = torch.where(sizes > 0, members.T @ points / sizes, centres)
-    return groups, float((points - centres[groups]).square().sum())
+        sizes = np.bincount(groups, minlength=len(centres))[:, None]
+        np.divide((groups == labels).astype(np.float32) @ points, sizes, out=centres, where=sizes > 0)
+    return torch.from_numpy(groups), float(np.square(points - centres[groups]).sum())
 
 
-def regroupings(points: Tensor, log_joint: Tensor, rng: np.random.Generator) -> list[Tensor]:
+def regroupings(points: Tensor, log_joint: Tensor, rng: np.random.Generator, runtime: Runtime) -> list[Tensor]:
     """EM cannot move a spare component across to where one is lacking. These groupings do.
 
     Each joins the two components that overlap most, and halves the largest or the loosest of the others.
@@ -59,24 +70,24 @@ def regroupings(points: Tensor, log_joint: Tensor, rng: np.random.Generator) -> 
     for halved in {int(merit.where(is_splittable, -torch.inf).argmax()) for merit in (sizes, looseness)}:
         if is_splittable[halved]:
             members = (groups == halved).nonzero()[:, 0]
-            made.append(groups.index_fill(0, members[k_means(points[members], 2, rng) == 1], spare))
+            [(halves, _)] = k_means([points[members]], 2, rng, runtime)
+            made.append(groups.index_fill(0, members[halves == 1], spare))
     return made
 
 
-def _spread_centres(points: Tensor, count: int, rng: np.random.Generator) -> Tensor:
-    norms = points.square().sum(1)
+def _spread_centres(points: Points, count: int, rng: np.random.Generator) -> Points:
+    norms = np.einsum("nd,nd->n", points, points)
 
-    def distances_to(chosen: Tensor) -> Tensor:
-        return torch.addmm(norms + norms[chosen, None], points[chosen], points.T, alpha=-2).clamp_(min=0)
+    def distances_to(chosen: NDArray[np.intp]) -> Points:
+        return np.maximum(-2 * points[chosen] @ points.T + norms + norms[chosen, None], 0)
 
     chosen = [int(rng.integers(len(points)))]
-    nearest = distances_to(torch.tensor(chosen))[0]
+    nearest = distances_to(np.array(chosen))[0]
     while len(chosen) < count:
-        mass = nearest.double().cumsum(0)
-        draws = torch.from_numpy(rng.random(2 + int(log(count)))) * mass[-1]
-        candidates = torch.searchsorted(mass, draws).clamp_(max=len(points) - 1)
-        trials = distances_to(candidates).minimum(nearest)
-        best = trials.sum(1).argmin()
+        mass = nearest.cumsum(dtype=np.float64)
+        candidates = mass.searchsorted(rng.random(2 + int(log(count))) * mass[-1]).clip(max=len(points) - 1)
+        trials = np.minimum(distances_to(candidates), nearest)
+        best = trials.sum(axis=1).argmin()
         chosen.append(int(candidates[best]))
         nearest = trials[best]
     return points[chosen]

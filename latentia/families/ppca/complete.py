@@ -11,11 +11,13 @@ from torch import Tensor
 from latentia.arrays import Floats
 from latentia.families.gaussian.density import LOG_TWO_PI, Fit
 from latentia.families.ppca.factors import Factors
+from latentia.inference.shards import in_parallel
 from latentia.runtime import Runtime
 
 # Shares of a column's variance. Columns that determine one another would otherwise have an infinite likelihood.
 LEAST_ISOTROPIC_NOISE = 1e-10
 LEAST_DIAGONAL_NOISE = 1e-6
+MOST_PARTS = 4
 
 
 class Scatter:
@@ -26,9 +28,15 @@ class Scatter:
         self.variances = root.square().sum(0)
 
     @classmethod
-    def of_rows(cls, numbers: Tensor) -> Self:
+    def of_rows(cls, numbers: Tensor, runtime: Runtime) -> Self:
         rows, width = numbers.shape
-        return cls.of_covariance(numbers.T @ numbers / rows, rows) if rows > width else cls(numbers / rows**0.5, rows)
+        if rows <= width:
+            return cls(numbers / rows**0.5, rows)
+        # NumPy computes only half of a symmetric product. The parts are fixed, so threads change no digit.
+        parts = np.array_split(numbers.numpy(), min(MOST_PARTS, rows // width))
+        return cls.of_covariance(
+            torch.from_numpy(np.sum(in_parallel(lambda own: own.T @ own, parts, runtime), 0) / rows), rows
+        )
 
     @classmethod
     def of_covariance(cls, covariance: Tensor, rows: int) -> Self:

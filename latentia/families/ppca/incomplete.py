@@ -28,7 +28,7 @@ class IncompleteFitter:
     def __init__(self, numbers: Tensor, shape: Tensor | None, spec: PpcaSpec, runtime: Runtime) -> None:
         self.numbers, self.shape, self.spec, self.runtime = numbers.contiguous(), shape, spec, runtime
         zeroed = numbers.nan_to_num()
-        self.starter = CompleteFitter(Scatter.of_rows(zeroed), shape, spec.max_iterations, runtime)
+        self.starter = CompleteFitter(Scatter.of_rows(zeroed, runtime), shape, spec.max_iterations, runtime)
         self.counts, self.squares = (~numbers.isnan()).sum(0), zeroed.square().sum(0)
         self.mean_square_gaps = float(numbers.isnan().sum(1).double().square().mean())
 

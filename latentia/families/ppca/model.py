@@ -57,7 +57,7 @@ class PpcaModel(GaussianModel):
         fitter = (
             IncompleteFitter(rows.numbers, shape, spec, runtime)
             if any(column.missing_share for column in layout.numeric) and rows.numbers.isnan().any()
-            else CompleteFitter(Scatter.of_rows(rows.numbers), shape, spec.max_iterations, runtime)
+            else CompleteFitter(Scatter.of_rows(rows.numbers, runtime), shape, spec.max_iterations, runtime)
         )
         bics: dict[int, float] = {}
         if spec.latent_dim:
