@@ -1,92 +1,123 @@
-"""Supervised networks: speed on a plain table beside scikit-learn's MLP, and test AUC on pictures.
+"""Supervised networks: speed over HTTP on a plain table beside scikit-learn's MLP, and test AUC on pictures.
 
 python -m benchmarks.supervised [--pictures breastmnist.npz] [--seeds 3]
 """
 
 import argparse
+import io
 import time
 import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import httpx
 import numpy as np
 import pandas as pd
+from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from latentia.families.options import PredictOptions, ScoreOptions
+from benchmarks.serving import SETTLING_SECONDS, fresh_service, timed_fit, upload
+from latentia.families.options import PredictOptions
 from latentia.families.specs import SupervisedSpec
 from latentia.families.supervised.model import SupervisedModel
 from latentia.runtime import Runtime
 from latentia.tables.pictures import encode_pictures
 
-ROWS, FEATURES, CLASSES = 20_000, 50, 5
-MOST_PEER_EPOCHS = 30
+ROWS, FEATURES, CLASSES = 30_000, 40, 4
+MOST_EPOCHS = 60
+PEER_HIDDEN = (100, 100)
 PARTS = (("train", "val"), ("test",))
+
+Run = tuple[float, float]  # seconds, and the held-out loss
 
 
 def plain_table(seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Training and held-out rows, whose classes are drawn from a random network of one hidden layer."""
-    rng = np.random.default_rng(seed)
-    x = rng.standard_normal((2 * ROWS, FEATURES))
-    logits = np.tanh(x @ rng.standard_normal((FEATURES, 20)) / 4) @ rng.standard_normal((20, CLASSES))
-    table = pd.DataFrame(x).add_prefix("x").assign(y=(logits + rng.gumbel(size=logits.shape)).argmax(axis=1))
+    """Training and held-out rows from scikit-learn's own generator. No default was chosen on it."""
+    x, y = make_classification(
+        2 * ROWS,
+        FEATURES,
+        n_informative=12,
+        n_redundant=6,
+        n_classes=CLASSES,
+        n_clusters_per_class=3,
+        flip_y=0.05,
+        random_state=seed,
+    )
+    table = pd.DataFrame(x).add_prefix("x").assign(y=y)
     return table[:ROWS], table[ROWS:]
 
 
-def time_peer(training: pd.DataFrame, held_out: pd.DataFrame, seed: int) -> tuple[float, float]:
-    """The seconds to its best epoch, and the held-out loss there. It is charged nothing for finding that epoch."""
-    x, held_out_x = (table.drop(columns="y").to_numpy() for table in (training, held_out))
-    walker, losses = MLPClassifier((100, 100), random_state=np.random.RandomState(seed)), []
-    for _ in range(MOST_PEER_EPOCHS):
+def time_peer(training: pd.DataFrame, held_out: pd.DataFrame, **settings: Any) -> Run:
+    """On one thread or on all, whichever is quicker."""
+    x, seconds = training.drop(columns="y"), []
+    for threads in (1, None):
+        with threadpool_limits(threads):
+            start = time.perf_counter()
+            peer = make_pipeline(StandardScaler(), MLPClassifier(PEER_HIDDEN, **settings)).fit(x, training["y"])
+            seconds.append(time.perf_counter() - start)
+    return min(seconds), log_loss(held_out["y"], peer.predict_proba(held_out.drop(columns="y")))
+
+
+def best_peer_epoch(training: pd.DataFrame, held_out: pd.DataFrame, seed: int) -> int:
+    """The peer is charged nothing for finding it."""
+    scaler = StandardScaler().fit(training.drop(columns="y"))
+    x, held_out_x = (scaler.transform(table.drop(columns="y")) for table in (training, held_out))
+    walker, losses = MLPClassifier(PEER_HIDDEN, random_state=np.random.RandomState(seed)), []
+    for _ in range(MOST_EPOCHS):
         walker.partial_fit(x, training["y"], classes=range(CLASSES))
         losses.append(log_loss(held_out["y"], walker.predict_proba(held_out_x)))
-    start = time.process_time()
-    peer = MLPClassifier((100, 100), random_state=seed, max_iter=1 + int(np.argmin(losses))).fit(x, training["y"])
-    return time.process_time() - start, log_loss(held_out["y"], peer.predict_proba(held_out_x))
+    return 1 + int(np.argmin(losses))
 
 
-def time_peer_defaults(training: pd.DataFrame, held_out: pd.DataFrame, seed: int) -> tuple[float, float]:
-    start = time.process_time()
-    peer = MLPClassifier((100, 100), early_stopping=True, random_state=seed)
-    peer.fit(training.drop(columns="y"), training["y"])
-    return time.process_time() - start, log_loss(held_out["y"], peer.predict_proba(held_out.drop(columns="y")))
+def served_fit(api: httpx.Client, *tables: pd.DataFrame) -> Callable[[int | None], Run]:
+    """Uploads the training and held-out rows, and gives a function that fits them for at most so many epochs."""
+    datasets = []
+    for table in tables:
+        table.to_parquet(file := io.BytesIO(), index=False)
+        datasets.append(upload(api, file.getvalue()))
+
+    def fit(epochs: int | None) -> Run:
+        spec = {"family": "supervised", "targets": {"y": "categorical"}, "epochs": epochs}
+        model, seconds = timed_fit(api, datasets[0], spec)
+        reply = api.post(f"/v1/models/{model['id']}/score", json={"dataset": datasets[1]}).raise_for_status()
+        return seconds, -np.mean([row["log_likelihood"] for row in reply.json()["rows"]])
+
+    # The service loads torch in the background after the first such upload.
+    fit(1)
+    time.sleep(SETTLING_SECONDS)
+    return fit
 
 
-def time_fit(training: pd.DataFrame, held_out: pd.DataFrame, seed: int, epochs: int | None) -> tuple[float, float]:
-    spec = SupervisedSpec(family="supervised", targets={"y": "categorical"}, epochs=epochs)
-    start = time.process_time()
-    model = SupervisedModel.fit(spec, training, seed, Runtime())
-    seconds = time.process_time() - start
-    return seconds, -model.score(held_out, ScoreOptions(), Runtime()).table["log_likelihood"].mean()
-
-
-def time_to_reach(loss: float, training: pd.DataFrame, held_out: pd.DataFrame, seed: int) -> tuple[float, float]:
-    """The shortest whole fit, with its checks, coding and calibration, that does as well as `loss`."""
-    for epochs in range(1, MOST_PEER_EPOCHS):
-        seconds, own = time_fit(training, held_out, seed, epochs)
-        if own <= loss:
-            break
-    return seconds, own
+def time_to_reach(loss: float, fit: Callable[[int | None], Run]) -> Run:
+    """The shortest whole fit, with its checks, queueing, coding and calibration, that does as well as `loss`."""
+    for epochs in range(1, MOST_EPOCHS):
+        if (run := fit(epochs))[1] <= loss:
+            return min(run, fit(epochs))
+    raise RuntimeError(f"No fit reached a held-out loss of {loss:.4f}.")
 
 
 def compare_on_a_table(seeds: int) -> None:
-    time_fit(*plain_table(0), seed=0, epochs=1)  # a worker has warmed up before its first job
     runs = []
-    for seed in range(seeds):
-        tables = plain_table(seed)
-        best = time_peer(*tables, seed)
-        matched = time_to_reach(best[1], *tables, seed)
-        runs.append([time_peer_defaults(*tables, seed), time_fit(*tables, seed, None), best, matched])
+    with fresh_service() as api:
+        for seed in range(seeds):
+            tables = plain_table(seed)
+            fit, stopped = served_fit(api, *tables), time_peer(*tables, early_stopping=True, random_state=seed)
+            best = time_peer(*tables, max_iter=best_peer_epoch(*tables, seed), random_state=seed)
+            runs.append([stopped, fit(None), best, time_to_reach(best[1], fit)])
     names = (
         "scikit-learn, with early stopping",
         "Latentia, with defaults",
         "scikit-learn, up to its best epoch",
         "Latentia, up to that loss",
     )
-    print(f"| {ROWS:,} rows, {FEATURES} inputs, {CLASSES} classes | CPU seconds | Held-out log loss |\n|---|---|---|")
+    print(f"| {ROWS:,} rows, {FEATURES} inputs, {CLASSES} classes | Seconds | Held-out log loss |\n|---|---|---|")
     for name, (seconds, loss) in zip(names, np.mean(runs, axis=0), strict=True):
         print(f"| {name} | {seconds:.2f} | {loss:.4f} |")
 
@@ -121,9 +152,9 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
-    with threadpool_limits(1):
-        compare_on_a_table(arguments.seeds)
-        if arguments.pictures:
+    compare_on_a_table(arguments.seeds)
+    if arguments.pictures:
+        with threadpool_limits(1):
             compare_on_pictures(arguments.pictures, arguments.seeds)
 
 

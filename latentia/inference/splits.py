@@ -109,9 +109,12 @@ def _copies(data: pd.DataFrame, columns: Sequence[str]) -> NDArray[np.float64]:
     """
     patterns = np.zeros(len(data), np.uint64)
     log_expected = np.full(len(data), np.log(max(len(data), 1)))
-    for column in columns:
+    for count, column in enumerate(columns, 1):
         codes, values = pd.factorize(data[column], use_na_sentinel=False)
         patterns = pd.util.hash_array(patterns + codes.astype(np.uint64))
+        # Most tables show within a few columns that they have no copies.
+        if count.bit_count() == 1 and np.diff(np.sort(patterns)).all():
+            return np.full(len(data), np.nan)
         is_picture = any(isinstance(value, bytes) for value in values[:2])
         log_expected += -np.inf if is_picture else np.log(np.bincount(codes) / len(data))[codes]
     return np.where(log_expected < 0, pd.factorize(patterns)[0], np.nan)

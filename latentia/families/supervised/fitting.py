@@ -55,9 +55,9 @@ class Trainer:
         fair = FairOutputs(len(withheld), self.likelihood.width, self.generator.device)
 
         def loss(batch: Tensor) -> Tensor:
-            chosen = rows[batch]
-            outputs = member(self._augmented(self.inputs[chosen], changes))
-            return -self.likelihood.log_density(outputs, self.labels[chosen]).mean()
+            chosen = rows.index_select(0, batch)
+            outputs = member(self._augmented(self.inputs.take(chosen), changes))
+            return -self.likelihood.log_density(outputs, self.labels.index_select(0, chosen)).mean()
 
         def validate() -> Tensor:
             outputs = in_batches(member, validation, self.runtime)
@@ -80,7 +80,7 @@ class Trainer:
 
     def rows(self, positions: Positions) -> tuple[Inputs, Tensor]:
         chosen = torch.from_numpy(positions).to(self.generator.device)
-        return self.inputs[chosen], self.labels[chosen]
+        return self.inputs.take(chosen), self.labels.index_select(0, chosen)
 
     def losses(self, member: Member, inputs: Inputs, labels: Tensor) -> Tensor:
         return -self.likelihood.log_density(in_batches(member, inputs, self.runtime), labels)
@@ -91,8 +91,7 @@ class Trainer:
         unflipped, withheld = tuple(kind for kind in changes if kind != "flip"), self.study.withheld[0]
         pilot, *_ = self.member(architecture, brief, unflipped, withheld, stage="trying mirror images")
         inputs, labels = self.rows(withheld)
-        mirrored = Inputs(inputs.features, [pixels.flip(3) for pixels in inputs.pictures])
-        harm = self.losses(pilot, mirrored, labels) - self.losses(pilot, inputs, labels)
+        harm = self.losses(pilot, inputs.flipped(), labels) - self.losses(pilot, inputs, labels)
         return bool(harm.mean() > HANDEDNESS * harm.std(correction=0) / len(harm) ** 0.5)
 
     def _augmented(self, inputs: Inputs, changes: tuple[str, ...]) -> Inputs:

@@ -52,7 +52,7 @@ class Likelihood:
 
     def log_density(self, outputs: Tensor, labels: Tensor, *, reweighted: bool = True) -> Tensor:
         """Of each row's filled labels together."""
-        means, log_sds, factors, logits, *level_logits = outputs.split(self.sizes, dim=1)
+        means, log_sds, factors, logits, *level_logits = outputs.split_with_sizes(self.sizes, dim=1)
         filled, labels = labels == labels, labels.nan_to_num()
         terms = []
         if self.numeric:
@@ -75,27 +75,28 @@ class Likelihood:
 
     def normals(self, outputs: Tensor) -> dict[int, tuple[Floats, Floats]]:
         """Each numeric target's means and standard deviations."""
-        means, log_sds, *_ = outputs.split(self.sizes, dim=1)
+        means, log_sds, *_ = outputs.split_with_sizes(self.sizes, dim=1)
         moments = zip(self._means(means).T.numpy(), self._variances(log_sds).sqrt().T.numpy(), strict=True)
         return dict(zip(self.numeric, moments, strict=True))
 
     def probabilities(self, outputs: Tensor) -> dict[int, Floats]:
         """Each other target's probabilities, [rows, levels]."""
-        _, _, _, logits, *level_logits = outputs.split(self.sizes, dim=1)
+        _, _, _, logits, *level_logits = outputs.split_with_sizes(self.sizes, dim=1)
         binary = torch.stack(list(BERNOULLI.parameters(TENSORS, logit=logits.T)), dim=2).exp()
         own = [*binary, *(block.softmax(dim=1) for block in level_logits)]
         return {at: block.numpy() for at, block in zip(self.binary + self.categorical, own, strict=True)}
 
     def correlations(self, outputs: Tensor) -> Tensor:
         """[rows, correlated, correlated]"""
-        return self._correlations(outputs.split(self.sizes, dim=1)[2])
+        return self._correlations(outputs.split_with_sizes(self.sizes, dim=1)[2])
 
     def draw(self, outputs: Tensor, replicates: int, rng: np.random.Generator) -> Floats:
         """Labels, [replicates, rows, targets]."""
         labels = np.empty((replicates, len(outputs), len(self.targets)))
         noise = rng.standard_normal((replicates, len(outputs), len(self.numeric)))
-        roots = torch.linalg.cholesky(self.correlations(outputs)).numpy()
-        noise[..., : self.correlated] = np.einsum("nij,rnj->rni", roots, noise[..., : self.correlated])
+        if self.correlated > 1:
+            roots = torch.linalg.cholesky(self.correlations(outputs)).numpy()
+            noise[..., : self.correlated] = np.einsum("nij,rnj->rni", roots, noise[..., : self.correlated])
         for place, (at, (mean, sd)) in enumerate(self.normals(outputs).items()):
             labels[..., at] = mean + sd * noise[..., place]
         for at, probabilities in self.probabilities(outputs).items():

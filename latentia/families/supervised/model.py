@@ -1,6 +1,7 @@
 """The supervised family's verbs."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,13 +20,14 @@ from latentia.families.supervised.charts import charts_of
 from latentia.families.supervised.evidence import Evidence
 from latentia.families.supervised.fitting import fit_ensemble
 from latentia.families.supervised.likelihood import Likelihood
-from latentia.families.supervised.network import Architecture, Member, in_batches
+from latentia.families.supervised.network import Architecture, Ensemble, Member, in_batches
 from latentia.families.supervised.pooling import Cases, Pool
 from latentia.families.supervised.reader import Reader, require_room, shapes_for
 from latentia.families.supervised.study import Study
 from latentia.families.supervised.targets import TargetCoding, label_matrix, log_jacobians
 from latentia.families.views import View
-from latentia.features.inputs import InputCoding
+from latentia.features.frames import cells_of, frame_of
+from latentia.features.inputs import coded_width
 from latentia.features.results import require_data
 from latentia.inference.splits import shared_subjects, subject_column
 from latentia.inference.training import warm_up_training
@@ -122,7 +124,7 @@ class SupervisedModel(Model):
         data = require_data(data, options.keep)
         runtime.require_room_for(len(data) * options.replicates)
         cases, rng = self._read(data, runtime), np.random.default_rng(options.drawn_seed)
-        labels = Likelihood(self.targets).draw(self._outputs(cases, runtime), options.replicates, rng)
+        labels = self._likelihood.draw(self._outputs(cases, runtime), options.replicates, rng)
         labels[:, ~cases.answered] = np.nan
         drawn = {target.name: target.cells(labels[..., at].ravel()) for at, target in enumerate(self.targets)}
         replicates = {"replicate": np.repeat(np.arange(options.replicates) + 1, labels.shape[1])}
@@ -130,14 +132,15 @@ class SupervisedModel(Model):
 
     def encode(self, data: pd.DataFrame | None, options: EncodeOptions, runtime: Runtime) -> Result:
         cases = self._read(require_data(data, options.keep), runtime)
-        hidden = cases.pooled(in_batches(self.members[0].last_hidden, cases.inputs, runtime).double()).numpy()
-        embedding = {f"z{number}": values for number, values in enumerate(hidden.T, 1)}
+        hidden = in_batches(lambda inputs: self._encoder.last_hidden(inputs)[0], cases.inputs, runtime)
+        hidden = cases.pooled(hidden.double())
+        embedding = {f"z{number}": values for number, values in enumerate(hidden.numpy().T, 1)}
         return Result(cases.table(embedding, options.keep), {"embedding": list(embedding), "warnings": cases.warnings})
 
     def score(self, data: pd.DataFrame | None, options: ScoreOptions, runtime: Runtime) -> Result:
         data = require_data(data, options.keep)
         labels, cases = label_matrix(self.targets, self.labelled(data)), self._read(data, runtime)
-        density = Likelihood(self.targets).log_density(self._outputs(cases, runtime), torch.tensor(labels)).numpy()
+        density = self._likelihood.log_density(self._outputs(cases, runtime), torch.tensor(labels)).numpy()
         density += log_jacobians(self.targets, labels)
         density[~cases.answered | np.isnan(labels).all(axis=1)] = np.nan
         table = cases.table({"log_likelihood": density}, options.keep)
@@ -172,6 +175,18 @@ class SupervisedModel(Model):
         shared = shared_subjects(training, data, by, "held-out")
         return report | {"warnings": cases.warnings + shared + report["warnings"]}
 
+    @cached_property
+    def _likelihood(self) -> Likelihood:
+        return Likelihood(self.targets)
+
+    @cached_property
+    def _ensemble(self) -> Ensemble:
+        return Ensemble(self.members, self.architecture)
+
+    @cached_property
+    def _encoder(self) -> Ensemble:
+        return Ensemble(self.members[:1], self.architecture)
+
     def _read(self, data: pd.DataFrame, runtime: Runtime) -> Cases:
         runtime.require_room_for(len(data))
         pool, warnings = Pool.of(data, self.spec.pool_by), list[str]()
@@ -179,16 +194,15 @@ class SupervisedModel(Model):
         return Cases(data, *self.reader.read(data, runtime, outcome, warnings), pool, warnings)
 
     def _outputs(self, cases: Cases, runtime: Runtime) -> Tensor:
-        total = sum((in_batches(member, cases.inputs, runtime).double() for member in self.members), torch.zeros(()))
-        outputs = cases.pooled(total / len(self.members)).nan_to_num_()
+        outputs = cases.pooled(in_batches(self._ensemble, cases.inputs, runtime, len(self.members))).nan_to_num_()
         if not self.evidence:
             return outputs
         sizes = cases.pool.sizes(torch.from_numpy(cases.readable))
-        return self.evidence.combined(Likelihood(self.targets), outputs, sizes)
+        return self.evidence.combined(self._likelihood, outputs, sizes)
 
     def _predictions(self, outputs: Tensor, answered: NDArray[np.bool_], interval: float) -> dict[str, Any]:
-        likelihood = Likelihood(self.targets)
-        outputs[torch.from_numpy(~answered)] = torch.nan
+        likelihood = self._likelihood
+        outputs.numpy()[~answered] = np.nan
         normals, probabilities = likelihood.normals(outputs), likelihood.probabilities(outputs)
         columns: dict[str, Any] = {}
         for at, target in enumerate(self.targets):
@@ -196,10 +210,11 @@ class SupervisedModel(Model):
                 columns |= target.numeric_prediction(*normals[at], interval)
             else:
                 columns |= target.class_prediction(probabilities[at])
-        correlations = likelihood.correlations(outputs).numpy()
-        for second, first in likelihood.pairs.T.tolist():
-            names = (self.targets[likelihood.numeric[at]].name for at in (first, second))
-            columns[f"corr({','.join(names)})"] = correlations[:, first, second]
+        if likelihood.correlated > 1:
+            correlations = likelihood.correlations(outputs).numpy()
+            for second, first in likelihood.pairs.T.tolist():
+                names = (self.targets[likelihood.numeric[at]].name for at in (first, second))
+                columns[f"corr({','.join(names)})"] = correlations[:, first, second]
         return columns
 
     def labelled(self, data: pd.DataFrame) -> pd.DataFrame:
@@ -207,15 +222,17 @@ class SupervisedModel(Model):
         found = {target.name: find_column(data, target.name) for target in self.targets}
         if not any(found.values()):
             raise DataError(f"The table has none of the target columns: {', '.join(found)}. Add the known answers.")
-        labels = pd.DataFrame({name: data[own] if own else np.nan for name, own in found.items()}, index=data.index)
+        cells = {name: cells_of(data, own) if own else np.full(len(data), np.nan) for name, own in found.items()}
+        labels = frame_of(cells, len(data))
+        labels.index = data.index
         pool = Pool.of(data, self.spec.pool_by)
-        return pool.shared(labels, list(found)).iloc[pool.firsts]
+        return pool.shared(labels, list(found)).iloc[pool.firsts] if pool.column else labels
 
 
 def _checked_study(spec: SupervisedSpec, data: pd.DataFrame, holdout: Holdout | None, seed: int) -> Study:
     study = Study.prepare(spec, data, holdout, seed)
     sources, training = study.sources, study.frame[study.training]
-    width = InputCoding.learn(training, sources.learn_columns(training)).width
+    width = coded_width(sources.learn_columns(training))
     require_room(len(study.frame), sources, width, shapes_for(spec, sources, training))
     hidden = defaults.architecture_for(spec, sources, len(training)).hidden
     require_modest_size([width, *hidden, Likelihood(study.targets).width])

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from latentia.arrays import Floats
 from latentia.families.supervised.likelihood import Likelihood
 from latentia.families.supervised.reader import Inputs, Reader
-from latentia.networks.layers import dense, picture_detector
+from latentia.networks.layers import ACTIVATIONS, dense, picture_detector
 from latentia.runtime import Runtime
 
 NUMBERS_AT_ONCE = 500_000
@@ -69,23 +69,53 @@ class Member(nn.Module):
         self.pace.mul_(gain)
         self.offset.mul_(gain).add_(shift)
 
-    def last_hidden(self, inputs: Inputs) -> Tensor:
-        hidden = self._hidden(inputs.features, inputs.pictures)
-        if self.mirrored and not self.training:
-            return (hidden + self._hidden(inputs.features, [pixels.flip(3) for pixels in inputs.pictures])) / 2
-        return hidden
-
     def forward(self, inputs: Inputs) -> Tensor:
-        return self.offset.addcmul(self.pace, self.level).addcmul(self.gain, self.head(self.last_hidden(inputs)))
+        hidden = self.body(self.detected(inputs))
+        if self.mirrored and not self.training:
+            hidden = (hidden + self.body(self.detected(inputs.flipped()))) / 2
+        return self.offset.addcmul(self.pace, self.level).addcmul(self.gain, self.head(hidden))
 
-    def _hidden(self, features: Tensor, pictures: Sequence[Tensor]) -> Tensor:
-        found = [detector(pixels - 0.5) for detector, pixels in zip(self.detectors, pictures, strict=True)]
-        return self.body(torch.cat([features, *found], dim=1) if found else features)
+    def detected(self, inputs: Inputs) -> Tensor:
+        """What the dense layers read."""
+        if not inputs.pictures:
+            return inputs.features
+        found = [detector(pixels - 0.5) for detector, pixels in zip(self.detectors, inputs.pictures, strict=True)]
+        return torch.cat([inputs.features, *found], dim=1)
+
+
+class Ensemble:
+    """Trained members, with their dense layers stacked so that one product serves them all."""
+
+    def __init__(self, members: Sequence[Member], architecture: Architecture) -> None:
+        self.members, self.mirrored = members, architecture.mirrored
+        self.activation = ACTIVATIONS[architecture.activation]()
+        layers = [[part for part in (*member.body, member.head) if isinstance(part, nn.Linear)] for member in members]
+        *self.body, self.head = (
+            (torch.stack([own.bias for own in alike])[:, None], torch.stack([own.weight.T for own in alike]))
+            for alike in zip(*layers, strict=True)
+        )
+        self.gain = torch.stack([member.gain for member in members])[:, None]
+        self.offset = torch.stack([member.offset + member.pace * member.level for member in members])[:, None]
+
+    def __call__(self, inputs: Inputs) -> Tensor:
+        """The mean of the members' outputs."""
+        bias, weight = self.head
+        return self.offset.addcmul(self.gain, bias.baddbmm(self.last_hidden(inputs), weight)).double().mean(0)
+
+    def last_hidden(self, inputs: Inputs) -> Tensor:
+        """[member, row, unit]"""
+        return (self._hidden(inputs) + self._hidden(inputs.flipped())) / 2 if self.mirrored else self._hidden(inputs)
+
+    def _hidden(self, inputs: Inputs) -> Tensor:
+        hidden = torch.stack([member.detected(inputs) for member in self.members])
+        for bias, weight in self.body:
+            hidden = self.activation(bias.baddbmm(hidden, weight))
+        return hidden
 
 
 @torch.no_grad()
-def in_batches(function: Callable[[Inputs], Tensor], inputs: Inputs, runtime: Runtime) -> Tensor:
-    width = max(inputs.features.shape[1], 128) + sum(pixels.shape[1:].numel() for pixels in inputs.pictures)
+def in_batches(function: Callable[[Inputs], Tensor], inputs: Inputs, runtime: Runtime, members: int = 1) -> Tensor:
+    width = members * max(inputs.features.shape[1], 128) + sum(pixels.shape[1:].numel() for pixels in inputs.pictures)
     size = max(NUMBERS_AT_ONCE // width, 1)
     results = []
     for start in range(0, max(len(inputs), 1), size):

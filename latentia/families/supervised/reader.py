@@ -43,8 +43,14 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.features)
 
-    def __getitem__(self, rows: Tensor | slice) -> "Inputs":
+    def take(self, rows: Tensor) -> "Inputs":
+        return Inputs(self.features.index_select(0, rows), [pixels[rows] for pixels in self.pictures])
+
+    def __getitem__(self, rows: slice) -> "Inputs":
         return Inputs(self.features[rows], [pixels[rows] for pixels in self.pictures])
+
+    def flipped(self) -> "Inputs":
+        return Inputs(self.features, [pixels.flip(3) for pixels in self.pictures])
 
     def to(self, device: torch.device) -> "Inputs":
         return Inputs(self.features.to(device), [pixels.to(device) for pixels in self.pictures])
@@ -73,7 +79,8 @@ class Reader:
         runtime: Runtime,
     ) -> tuple[Self, Inputs]:
         """A reader that has learned from the `training` rows alone, and the whole frame as it reads it."""
-        coding = _robust_coding(sources, frame[training])
+        trained = frame[training]
+        coding = _robust_coding(sources, trained)
         descriptors, encoder = [], None
         if molecules:
             from latentia.families.supervised.molecules import descriptor_names
@@ -85,9 +92,7 @@ class Reader:
             encoder = Encoder.download(spec.encoder)
             encoder.network.to(runtime.device)
         nothing = np.zeros(0, np.float32)
-        reader = cls(
-            sources, coding, shapes_for(spec, sources, frame[training]), descriptors, encoder, nothing, nothing
-        )
+        reader = cls(sources, coding, shapes_for(spec, sources, trained), descriptors, encoder, nothing, nothing)
         reader._require_room(len(frame))
         derived, is_count = reader._derived(frame, molecules, runtime)
         if encoder:
@@ -151,14 +156,19 @@ class Reader:
             assert self.encoder
             blocks.append(self.encoder.features(cells, runtime))
             is_count.append(np.zeros(blocks[-1].shape[1], bool))
-        return np.hstack([np.zeros((len(frame), 0), np.float32), *blocks]), np.hstack([np.zeros(0, bool), *is_count])
+        return np.concatenate([np.zeros((len(frame), 0), np.float32), *blocks], 1), np.concatenate(
+            [np.zeros(0, bool), *is_count]
+        )
 
     def _assembled(self, frame: pd.DataFrame, derived: Matrix, warnings: list[str]) -> Inputs:
-        derived -= self.centre
-        derived /= self.scale
-        features = np.hstack([self.coding.matrix(frame, warnings), np.nan_to_num(derived, copy=False)])
-        far = np.abs(features) > TAIL
-        features[far] = np.sign(features[far]) * (TAIL + np.log1p(np.abs(features[far]) - TAIL))
+        features = self.coding.matrix(frame, warnings)
+        if derived.size:
+            derived -= self.centre
+            derived /= self.scale
+            features = np.hstack([features, np.nan_to_num(derived, copy=False)])
+        far = np.flatnonzero(np.abs(features) > TAIL)
+        wild = features.flat[far]
+        features.flat[far] = np.sign(wild) * (TAIL + np.log1p(np.abs(wild) - TAIL))
         pictures = [
             torch.from_numpy(decode_pictures(cells, channels=channels, height=height, width=width)).nan_to_num_()
             for cells, (channels, height, width) in zip(self.sources.pictures(frame), self.shapes, strict=False)

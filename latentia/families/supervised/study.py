@@ -85,8 +85,9 @@ class Study:
             folds = withhold_folds(groups, max(members, LEAST_FOLDS), seed, strata)
             withheld = [folds[member % len(folds)] for member in range(members)]
         training = np.bincount(np.concatenate(withheld), minlength=len(frame)) < members
-        require_rows(frame[training], 2, "training, once the validation rows are withheld,")
-        targets = [target.scaled_to(frame[training]) for target in targets]
+        trained = frame[names][training]
+        require_rows(trained, 2, "training, once the validation rows are withheld,")
+        targets = [target.scaled_to(trained) for target in targets]
         kept_whole = [*subjects, *(f"scaffold of {name}" for name in sources.molecules)]
         labels = label_matrix(targets, frame)
         return cls(frame, sources, molecules, targets, labels, pool, withheld, training, kept_whole, warnings)

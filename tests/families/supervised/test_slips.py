@@ -30,3 +30,11 @@ def test_a_rare_event_spelled_otherwise_is_scored_and_its_accuracy_doubted():
     report = model.assess(TABLE.assign(y=event.astype(int)), training, 1, Runtime())
     assert report["targets"]["y"]["confusion"]["true_by_predicted"] == [[190, 0], [10, 0]]
     assert "FALSE in every row" in report["warnings"][0]
+
+
+@pytest.mark.parametrize("name", ["x", "y"])
+def test_a_value_below_a_limit_gets_a_remedy_that_this_family_has(name):
+    table = TABLE.assign(**{name: TABLE[name].round(2).astype("str").mask(TABLE.index == 7, "<0.5")})
+    with pytest.raises(InputError, match=rf"row 7, column {name}: .*no censoring") as refusal:
+        SupervisedModel.check(spec(targets={"y": "normal"}), table)
+    assert "CENS" not in str(refusal.value)
