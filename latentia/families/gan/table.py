@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import one_hot
 from torch.special import ndtr, ndtri
 
 from latentia.families.gan.network import Generator
@@ -81,15 +80,15 @@ class TableGenerator(Generator):
 
     def draw(self, conditions: Tensor, latents: Tensor, generator: torch.Generator) -> Tensor:
         scores, logits = self._raw(conditions, latents)
+        drawn = joined(conditions, scores, torch.zeros_like(logits)).numpy()
+        features, all_logits = drawn[:, conditions.shape[1] :], logits.numpy()
         for at, quantiles in enumerate(self.quantiles.numpy()):
-            scores[:, at] = as_tensor(_extended(scores[:, at].numpy(), quantiles, SCORE_GRID))
-        drawn = joined(conditions, scores, torch.zeros_like(logits))
-        features, forbidden = drawn[:, conditions.shape[1] :], as_tensor(self.coding.exclusions >= SURE_EXCLUSION)
+            features[:, at] = _extended(features[:, at], quantiles, SCORE_GRID)
         for choice in self.coding.choices:
             own = slice(choice.features.start - self.numbers, choice.features.stop - self.numbers)
-            allowed = logits[:, own] - 1e4 * (drawn @ forbidden[:, own])
-            features[:, choice.features] = one_hot(allowed.argmax(1), choice.size)
-        return features
+            allowed = all_logits[:, own] - 1e4 * (drawn @ (self.coding.exclusions[:, own] >= SURE_EXCLUSION))
+            features[:, choice.features] = allowed.argmax(axis=1)[:, None] == np.arange(choice.size)
+        return torch.from_numpy(features)
 
     def closeness(self, cases: Cases) -> LogLikelihood:
         lower, width = cases.cells.unbind(-1)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -34,7 +35,7 @@ class Cases:
 
 
 def as_tensor(array: NDArray[Any]) -> Tensor:
-    return torch.tensor(array.copy(), dtype=torch.float32)
+    return torch.from_numpy(np.array(array, np.float32, order="C"))
 
 
 def blocks(count: int, width: int, draws: int = 1) -> Iterator[slice]:
@@ -45,5 +46,5 @@ def blocks(count: int, width: int, draws: int = 1) -> Iterator[slice]:
 
 def joined(*tensors: Tensor) -> Tensor:
     """Side by side, repeating those that have no axis of draws."""
-    shape = torch.broadcast_shapes(*(tensor.shape[:-1] for tensor in tensors))
+    shape = np.broadcast_shapes(*(tensor.shape[:-1] for tensor in tensors))
     return torch.cat([tensor.expand(*shape, -1) for tensor in tensors], -1)

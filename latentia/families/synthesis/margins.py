@@ -5,6 +5,7 @@ narrow for a finely measured number, so one density over scores serves every num
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
@@ -22,6 +23,8 @@ GAP_ROWS = 0.3
 FORBIDDEN_ROWS = 1e-4
 LEAST_PILE = 5
 TAIL_ROWS = 5
+# Scores beyond the training range at which the map has a knot. One far knot would cost the near values their digits.
+BEYOND = np.array([1, 1e2, 1e4, 1e6])
 
 
 @dataclass(frozen=True)
@@ -63,24 +66,27 @@ class Margin:
 
     def cells(self, values: Floats) -> Cells:
         start, end = _edges(self.column, values, self.step)
-        lower, upper = self._score(start), self._score(end)
-        is_pile = np.isin(values, self.piles)
+        lower, upper = np.interp(start, *self._map), np.interp(end, *self._map)
+        is_pile = self._piles_then_none[self.piles.searchsorted(values)] == values
         if self.column.step or self.column.digits:
-            width, log_unit = upper - lower, np.log((end - start).clip(self.step)) * (self.column.kind != "count")
+            width, log_unit = upper - lower, np.log(np.maximum(end - start, self.step)) * (self.column.kind != "count")
         else:
             # The difference of two scores has no digits left when the step is tiny.
-            width = np.where(is_pile, upper - lower, self._slope(values) * self.step)
+            width = np.where(is_pile, upper - lower, self._slopes[self.knots[0].searchsorted(values)] * self.step)
             log_unit = np.log(self.step) * ~is_pile
-        middle = ndtri(((ndtr(lower) + ndtr(upper)) / 2).clip(1e-5, 1 - 1e-5))
         # Draws beyond the range are moved to its ends, so a pile at an end owns the whole tail.
         is_first = is_pile & (start < self.knots[0, 0] + self.step / 4)
         is_last = is_pile & (end > self.knots[0, -1] - self.step / 4)
-        width = width.clip(1e-30) + is_first * (lower + FAR) + is_last * (FAR - upper)
-        return Cells(np.where(is_first, -FAR, lower), width, middle, log_unit)
+        width = np.maximum(width, 1e-30) + is_first * (lower + FAR) + is_last * (FAR - upper)
+        return Cells(np.where(is_first, -FAR, lower), width, _middle(lower, upper), log_unit)
+
+    def centres(self, values: Floats) -> Floats:
+        """Of the values' cells."""
+        return _middle(*np.interp(_edges(self.column, values, self.step), *self._map))
 
     def values(self, scores: NDArray[np.floating]) -> Floats:
-        inset = 1e-3 * self.step  # the outer edges are half-way cases for rounding
-        values = np.interp(scores, self.knots[1], self.knots[0]).clip(*(self.knots[0, [0, -1]] + [inset, -inset]))
+        (places, knot_scores), inset = self.knots, 1e-3 * self.step  # the outer edges are half-way cases for rounding
+        values = np.interp(scores, knot_scores, places).clip(places[0] + inset, places[-1] - inset)
         if len(self.piles) and not self.column.step:
             nearest = self.piles[np.searchsorted((self.piles[1:] + self.piles[:-1]) / 2, values)]
             values = np.where(np.abs(values - nearest) <= 0.501 * self.step, nearest, values)
@@ -89,16 +95,26 @@ class Margin:
     def within_range(self, values: Floats) -> Floats:
         return values.clip(*self.values(np.array([-FAR, FAR])))
 
-    def _score(self, values: Floats) -> Floats:
-        places, scores = self.knots
-        beyond = self._slope(values) * (values - values.clip(places[0], places[-1]))
-        return np.interp(values, places, scores) + beyond.clip(-1e6, 1e6)
-
-    def _slope(self, values: Floats) -> Floats:
+    @cached_property
+    def _slopes(self) -> Floats:
         """Beyond the training range, the map goes on at its mean slope."""
         places, scores = self.knots
         mean = (scores[-1] - scores[0]) / (places[-1] - places[0])
-        return np.concatenate([[mean], np.diff(scores) / np.diff(places), [mean]])[np.searchsorted(places, values)]
+        return np.concatenate([[mean], np.diff(scores) / np.diff(places), [mean]])
+
+    @cached_property
+    def _map(self) -> tuple[Floats, Floats]:
+        reach = np.stack([BEYOND / self._slopes[0], BEYOND])
+        places, scores = np.hstack([self.knots[:, :1] - reach[:, ::-1], self.knots, self.knots[:, -1:] + reach])
+        return places, scores
+
+    @cached_property
+    def _piles_then_none(self) -> Floats:
+        return np.append(self.piles, np.nan)
+
+
+def _middle(lower: Floats, upper: Floats) -> Floats:
+    return ndtri(((ndtr(lower) + ndtr(upper)) / 2).clip(1e-5, 1 - 1e-5))
 
 
 def _without_lone_extremes(column: Column, values: Floats) -> Floats:
@@ -122,10 +138,10 @@ def _written(column: Column, values: Floats) -> Floats:
 
 def _edges(column: Column, values: Floats, step: float) -> tuple[Floats, Floats]:
     """Of the range that is rounded to each value. With three significant digits, 0.9995 to 1.005 are all 1.00."""
+    if not column.digits:
+        return values - step / 2, values + step / 2
 
-    def half_step(near: Floats) -> Floats | float:
-        if not column.digits:
-            return step / 2
+    def half_step(near: Floats) -> Floats:
         return np.maximum(step, 10.0 ** (np.floor(np.log10(np.abs(near).clip(step))) + 1 - column.digits)) / 2
 
     nudge = 1e-9 * np.abs(values)

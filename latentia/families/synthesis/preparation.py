@@ -15,7 +15,7 @@ from latentia.families.synthesis.cases import Cases
 from latentia.families.synthesis.pictures import PictureCoding, common_shape
 from latentia.families.synthesis.table import TableCoding, table_width
 from latentia.features.column import Column
-from latentia.features.inputs import InputCoding
+from latentia.features.inputs import InputCoding, coded_width
 from latentia.features.selection import choose_columns, require_rows, require_variation
 from latentia.inference.splits import Split, split_rows
 from latentia.networks.layers import require_modest_size
@@ -54,7 +54,7 @@ class Plan:
             remedy = "Use fewer rows, or a smaller `picture_size`."
         else:
             width, remedy = table_width(modelled), "Use fewer rows or `columns`."
-            _check_table(spec, width + InputCoding.learn(data, given).width)
+            _check_table(spec, width + coded_width(given))
         require_modest_data(len(data), width, remedy)
         ends = min(width, MOST_FEATURES)
         require_modest_size([ends, *(spec.hidden or []), ends])

@@ -117,6 +117,11 @@ class TableCoding:
         sizes = [1] * len(self.margins) + [choice.size for choice in self.choices]
         return np.repeat(np.arange(len(sizes)), sizes)
 
+    @cached_property
+    def _levels(self) -> NDArray[np.intp]:
+        """The level that each feature stands for."""
+        return np.arange(self.width) - self.owners.searchsorted(self.owners)
+
     def codes(self, frame: pd.DataFrame, warnings: list[str] | None = None) -> Floats:
         """NaN where a code is not known."""
         values = dict(
@@ -128,11 +133,12 @@ class TableCoding:
         return np.column_stack(numbers + levels)
 
     def features(self, codes: Floats) -> NDArray[np.float32]:
-        features = np.zeros((len(codes), self.width), np.float32)
-        for at, margin in enumerate(self.margins):
-            features[:, at] = margin.cells(codes[:, at]).centre
-        for at, choice in enumerate(self.choices, len(self.margins)):
-            features[:, choice.features] = codes[:, at, None] == np.arange(choice.size)
+        return self._with_levels([margin.centres(codes[:, at]) for at, margin in enumerate(self.margins)], codes)
+
+    def _with_levels(self, scores: list[Floats], codes: Floats) -> NDArray[np.float32]:
+        features = (codes[:, self.owners] == self._levels).astype(np.float32, order="C")
+        for at, own in enumerate(scores):
+            features[:, at] = own
         features[np.isnan(codes)[:, self.owners]] = np.nan
         return features
 
@@ -145,7 +151,9 @@ class TableCoding:
         """`Copula.filled`, for features alone."""
         count = conditions.shape[1]
         rows = np.hstack([conditions, features])
-        hidden, noise = np.pad(hidden, ((0, 0), (count, 0))), np.pad(noise, ((0, 0), (0, 0), (count, 0)))
+        hidden, noise = (
+            np.concatenate([np.zeros((*own.shape[:-1], count), own.dtype), own], -1) for own in (hidden, noise)
+        )
         draws, log_volume = self.copula.filled(rows, hidden, noise)
         return draws[..., count:], log_volume
 
@@ -173,16 +181,14 @@ class TableCoding:
 
     def cases(self, codes: Floats, conditions: Matrix, scores: Floats | None = None) -> Cases:
         """Of whole rows. Where `scores` is not NaN, the likelihood is to be the density of that score."""
-        bounds = np.zeros((len(codes), len(self.margins), 2), np.float32)
-        log_unit = np.zeros(len(codes))
-        for at, margin in enumerate(self.margins):
-            cells = margin.cells(codes[:, at])
-            parts = np.stack([cells.lower, cells.width, cells.log_unit])
-            if scores is not None:
-                is_drawn = ~np.isnan(scores[:, at])
-                parts[0, is_drawn], parts[1:, is_drawn] = scores[is_drawn, at], [[1e-8], [np.log(1e-8)]]
-            bounds[:, at], log_unit = parts[:2].T, log_unit + parts[2]
-        return Cases.of(conditions, self.features(codes), bounds, log_unit)
+        cells = [margin.cells(codes[:, at]) for at, margin in enumerate(self.margins)]
+        parts = np.array([[own.lower, own.width, own.log_unit] for own in cells]).reshape(len(cells), 3, len(codes)).T
+        if scores is not None:
+            drawn = scores[:, : len(cells)]
+            for part, value in zip(parts.swapaxes(0, 1), (drawn, 1e-8, np.log(1e-8)), strict=True):
+                np.copyto(part, value, where=~np.isnan(drawn))
+        features = self._with_levels([own.centre for own in cells], codes)
+        return Cases.of(conditions, features, parts[:, :2].swapaxes(1, 2), parts[:, 2].sum(axis=1))
 
     def is_blank(self, frame: pd.DataFrame) -> Mask:
         """Rows that say nothing of their latents."""

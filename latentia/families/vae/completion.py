@@ -26,6 +26,7 @@ WIDENING = 0.5
 UNIFORM_SHARE = 0.2
 
 
+@torch.inference_mode()
 def latent_weights(
     network: Autoencoder, cases: Cases, draws: int, generator: torch.Generator, runtime: Runtime
 ) -> Tensor:
@@ -66,7 +67,7 @@ def completions(
             runtime.raise_if_cancelled()
             count = block.stop - block.start
             guessed, scores, log_proposal = _proposed(coding, codes[rows], conditions[rows], count, rng, may_be_empty)
-            cases = coding.cases(np.vstack(list(guessed)), np.tile(conditions[rows], (count, 1)), scores)
+            cases = coding.cases(guessed.reshape(-1, codes.shape[1]), np.tile(conditions[rows], (count, 1)), scores)
             log_weight = latent_weights(network, cases, 1, generator, runtime).view(count, -1)
             guesses.append(guessed)
             weights.append(log_weight.double() - torch.from_numpy(log_proposal))
@@ -100,7 +101,7 @@ def _proposed(
     scores, log_volume = coding.filled(expected, conditions, hidden, noise * widening)
     for at in np.flatnonzero(hidden.any(0)).tolist():
         guessed[:, hidden[:, at], at] = coding.margins[at].values(scores[:, hidden[:, at], at])
-    return guessed, np.vstack(list(np.where(hidden, scores, np.nan))), log_proposal - log_volume
+    return guessed, np.where(hidden, scores, np.nan).reshape(-1, coding.width), log_proposal - log_volume
 
 
 def _strata(draws: int, count: int, rng: np.random.Generator) -> Floats:

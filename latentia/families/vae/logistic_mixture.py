@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
@@ -12,6 +14,7 @@ OUTPUTS = 3 * COMPONENTS
 # With outputs of zero, these give the mean and variance that were asked for.
 SPACING = 0.7
 SCALE = 0.45
+OFFSETS = np.linspace(-SPACING, SPACING, COMPONENTS, dtype=np.float32)
 LOG_SCALE_RANGE = (-5.0, 4.0)
 
 
@@ -37,12 +40,16 @@ class LogisticMixture:
         each = logsigmoid(start + span) + logsigmoid(-start) + (-torch.expm1(-span.clamp(max=30))).log()
         return (self.log_weight + each).logsumexp(-2)
 
-    def draw(self, generator: torch.Generator) -> Tensor:
-        chosen = (self.log_weight + gumbel(self.log_weight.shape, generator)).argmax(-2, keepdim=True)
-        noise = torch.rand(chosen.shape, generator=generator).logit(1e-7)
-        return (self.location.gather(-2, chosen) + self.scale.gather(-2, chosen) * noise).squeeze(-2)
+
+def draw_changed(sd: float, outputs: NDArray[np.float32], generator: torch.Generator) -> NDArray[np.float32]:
+    """One column's draws, less its mean, from the mixture that `around` makes of outputs [row, OUTPUTS]."""
+    rows = np.arange(len(outputs))
+    chosen = draw_level(outputs[:, 2 * COMPONENTS :], generator)
+    shift, log_scale = outputs[rows, chosen] + OFFSETS[chosen], outputs[rows, chosen + COMPONENTS]
+    noise = torch.rand(len(outputs), generator=generator).logit_(1e-7).numpy()
+    return sd * (shift + SCALE * np.exp(log_scale.clip(*LOG_SCALE_RANGE)) * noise)
 
 
-def gumbel(shape: torch.Size, generator: torch.Generator) -> Tensor:
-    """Noise that makes the largest logit a draw of its level."""
-    return -torch.empty(shape).exponential_(generator=generator).log()
+def draw_level(logits: NDArray[np.float32], generator: torch.Generator) -> NDArray[np.intp]:
+    """With Gumbel noise, the largest logit of each row is a draw of its level."""
+    return (logits - torch.empty(logits.shape).exponential_(generator=generator).log_().numpy()).argmax(axis=1)

@@ -4,26 +4,26 @@ Such a decoder can keep an exact relation between columns. It can also do withou
 bound of a second, plain decoder, the *sketch*, which has nothing else to go on.
 """
 
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from scipy.linalg import solve_triangular
 from torch import Tensor, nn
-from torch.nn.functional import linear, one_hot
+from torch.nn.functional import linear
 
 from latentia.arrays import Floats
 from latentia.families.synthesis.cases import Cases, as_tensor, joined
 from latentia.families.synthesis.network import Architecture, silenced
 from latentia.families.synthesis.table import TableCoding
-from latentia.families.vae.logistic_mixture import OUTPUTS, LogisticMixture, gumbel
+from latentia.families.vae.logistic_mixture import OUTPUTS, LogisticMixture
 from latentia.families.vae.network import Autoencoder, posterior_from
+from latentia.families.vae.sampler import LOGIT_LIMIT, Sampler
 from latentia.inference.variational import Posterior, evidence_bound
-from latentia.networks.layers import ACTIVATIONS, dense
+from latentia.networks.layers import dense
 
 SKETCH_VARIANCE = 0.2  # the latents carry the directions along which the features vary by more than this
 SKETCH_WIDTH = 64
-LOGIT_LIMIT = 25.0
 MOST_EXCLUSION = 10.0  # logits
 LOGIT_GAIN = 3  # levels get no slopes from the copula, so their direct effects must learn fast
 LEAST_SD = 0.02
@@ -119,8 +119,10 @@ class TableAutoencoder(Autoencoder):
         for part in self.decoder:
             outputs = linear(outputs, next(masked), part.bias) if isinstance(part, nn.Linear) else part(outputs)
         for_scores, for_levels = outputs.tensor_split([OUTPUTS * self.numbers], -1)
-        scores = self._scores(inputs, for_scores, shortcut, slice(0, self.numbers))
-        logits = self._logits(inputs, for_levels, shortcut, slice(self.numbers, self.coding.width))
+        (slopes, offsets), (level_slopes, level_offsets) = self._score_terms(shortcut), self._level_terms(shortcut)
+        changes = for_scores.unflatten(-1, (OUTPUTS, self.numbers))
+        scores = LogisticMixture.around(inputs @ slopes + offsets, self.residual_sd, changes)
+        logits = (level_offsets + inputs @ level_slopes + for_levels).clamp(-LOGIT_LIMIT, LOGIT_LIMIT)
         log_totals = (logits.exp() @ self.membership).log()
         of_levels = (logits * cases.features[:, self.numbers :]).sum(-1) - log_totals.sum(-1)
         return scores.log_mass(*cases.cells.unbind(-1)).sum(-1) + of_levels - cases.log_unit
@@ -136,32 +138,18 @@ class TableAutoencoder(Autoencoder):
         return 2 * evidence_bound(both, posterior, latents)
 
     def draw(self, conditions: Tensor, latents: Tensor, generator: torch.Generator) -> Tensor:
-        """Each turn computes only its own outputs, and adds its own features to the first layer's sums."""
+        return self._sampler.draw(joined(conditions, latents), generator)
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        """Only a trained network draws, so its weights are final."""
         weights, shortcut = self._masked_weights()
         biases = [layer.bias for layer in self.decoder if isinstance(layer, nn.Linear)]
-        activation = ACTIVATIONS[self.architecture.activation]()
-        inputs = joined(conditions, latents, torch.zeros(len(latents), self.coding.width))
-        drawn, sums = torch.zeros(len(latents), self.coding.width), linear(inputs, weights[0], biases[0])
-        for turn, code in enumerate(self.order.tolist()):
-            own = torch.from_numpy(np.flatnonzero(self.output_turns == turn))
-            outputs = sums if self.architecture.hidden else sums[:, own]
-            for weight, bias in zip(weights[1:], biases[1:], strict=True):
-                rows = own if weight is weights[-1] else slice(None)
-                outputs = linear(activation(outputs), weight[rows], bias[rows])
-            if code < self.numbers:
-                features, margin = slice(code, code + 1), self.coding.margins[code]
-                drawn[:, code] = self._scores(inputs, outputs, shortcut, features).draw(generator)[:, 0]
-                # Later columns must see the value as it will be written, rounding and all.
-                seen = as_tensor(margin.cells(margin.values(drawn[:, code].numpy())).centre[:, None])
-            else:
-                choice = self.coding.choices[code - self.numbers]
-                features = choice.features
-                logits = self._logits(inputs, outputs, shortcut, features)
-                seen = one_hot((logits + gumbel(logits.shape, generator)).argmax(1), choice.size).float()
-                drawn[:, features] = seen
-            inputs[:, self.context :][:, features] = seen
-            sums.addmm_(seen, weights[0][:, self.context :][:, features].T)
-        return drawn
+        direct = [self._score_terms(shortcut), self._level_terms(shortcut)]
+        slopes, offsets = (torch.cat(parts, -1) for parts in zip(*direct, strict=True))
+        turns = [(code, np.flatnonzero(self.output_turns == turn)) for turn, code in enumerate(self.order.tolist())]
+        layers = list(zip(weights, biases, strict=True))
+        return Sampler(self.coding, layers, self.architecture.activation, slopes, offsets, self.residual_sd, turns)
 
     def _masked_weights(self) -> tuple[list[Tensor], Tensor]:
         """The decoder's and the shortcut's, such that no output depends on its own turn's features or on later ones."""
@@ -169,13 +157,9 @@ class TableAutoencoder(Autoencoder):
         weights = [layer.weight * self.get_buffer(f"mask{at}") for at, layer in enumerate(layers)]
         return weights, self.shortcut.get_parameter("0.weight") * self.get_buffer("shortcut_mask")
 
-    def _scores(self, inputs: Tensor, outputs: Tensor, shortcut: Tensor, features: slice) -> LogisticMixture:
-        sd = self.residual_sd[features]
-        slopes = self.regression[:, features] + shortcut[features].T * sd
-        mean = inputs @ slopes + self.regression_offset[features]
-        return LogisticMixture.around(mean, sd, outputs.unflatten(-1, (OUTPUTS, len(sd))))
+    def _score_terms(self, shortcut: Tensor) -> tuple[Tensor, Tensor]:
+        """The slopes [input, column] and offsets of the scores' means, which the decoder then changes."""
+        return self.regression + shortcut[: self.numbers].T * self.residual_sd, self.regression_offset
 
-    def _logits(self, inputs: Tensor, outputs: Tensor, shortcut: Tensor, features: slice) -> Tensor:
-        levels = slice(features.start - self.numbers, features.stop - self.numbers)
-        slopes = LOGIT_GAIN * shortcut[features].T - self.exclusions[:, levels]
-        return (self.log_shares[levels] + inputs @ slopes + outputs).clamp(-LOGIT_LIMIT, LOGIT_LIMIT)
+    def _level_terms(self, shortcut: Tensor) -> tuple[Tensor, Tensor]:
+        return LOGIT_GAIN * shortcut[self.numbers :].T - self.exclusions, self.log_shares
