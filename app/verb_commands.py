@@ -36,7 +36,9 @@ ROWS_ON_A_TERMINAL = 40
 
 Output = Annotated[
     Path | None,
-    typer.Option("--output", "-o", help="A .csv, .json, .parquet or .arrow file; for a chart, .png or .svg."),
+    typer.Option(
+        "--output", "-o", dir_okay=False, help="A .csv, .json, .parquet or .arrow file; for a chart, .png or .svg."
+    ),
 ]
 
 

@@ -77,23 +77,24 @@ def reset_peaks(folder: str) -> None:
             (process / "clear_refs").write_text("5")
 
 
+def cpu_seconds(folder: str) -> float:
+    """What the processes have used so far, together."""
+    ticks = 0
+    for process in processes(folder).values():
+        with suppress(OSError):
+            user, system = (process / "stat").read_text().rpartition(")")[2].split()[11:13]
+            ticks += int(user) + int(system)
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
 def wait_until_idle(folder: str) -> None:
-    """Until its processes use under a fifth of a core, as they do once they have loaded what they load unasked."""
-
-    def ticks() -> int:
-        total = 0
-        for process in processes(folder).values():
-            with suppress(OSError):
-                user, system = (process / "stat").read_text().rpartition(")")[2].split()[11:13]
-                total += int(user) + int(system)
-        return total
-
-    last, pause = ticks(), 0.2
+    """Until the service uses under a fifth of a core: it loads some libraries in the background."""
+    pause = 0.2
     for _ in range(300):
+        before = cpu_seconds(folder)
         time.sleep(pause)
-        if (now := ticks()) - last < pause * os.sysconf("SC_CLK_TCK") / 5:
+        if cpu_seconds(folder) - before < pause / 5:
             return
-        last = now
     raise RuntimeError("The service has been busy for a minute with nothing to do.")
 
 

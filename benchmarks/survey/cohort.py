@@ -17,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from benchmarks.survey.interfaces import Call
 from benchmarks.survey.study import SEED, Study, at_most, near
 
-EPOCHS = 20  # of a `vae`, a `gan` and a search's trials, which would otherwise take most of the survey's time
+EPOCHS = 10  # of a `vae`, a `gan` and a search's trials, which would otherwise take most of the survey's time
 TRIALS, DRAWS = 4, 5
 WARDS = {"medical": 0.5, "surgical": 0.3, "intensive": 0.2}
 EMPTY_SHARE, NOISE = 0.1, 2.0
@@ -126,7 +126,7 @@ class Vae(Cohort):
     def check_score(self, table: pd.DataFrame) -> None:
         emptiness = bernoulli.logpmf(self.held_out["albumin"].isna(), EMPTY_SHARE)
         gaps = table["log_likelihood"] - logsumexp(log_joint(self.held_out), 1) - emptiness
-        near("median log-likelihood", np.median(gaps), 0, 0.5)
+        at_most("median distance from the true log-likelihood", np.median(np.abs(gaps)), 0.8)
 
     def check_assess(self, report: dict[str, Any]) -> None:
         near("AUC", report["realism"]["real_or_synthetic_auc"]["synthetic"], 0.5, 0.15)
@@ -155,7 +155,7 @@ class Outcomes(Cohort):
 
     def searching(self) -> Call:
         options = {"seed": SEED, "search": {"method": "random", "trials": TRIALS}}
-        return Call("fit", self.spec() | {"epochs": EPOCHS}, self.dataset("training"), options)
+        return Call("fit", self.spec() | {"epochs": EPOCHS, "ensemble": 1}, self.dataset("training"), options)
 
     def fit_peer(self) -> Any:
         numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())

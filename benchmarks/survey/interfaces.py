@@ -5,6 +5,7 @@ import os
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -56,14 +57,16 @@ class Http:
 class Python:
     def __init__(self, api: httpx.Client, folder: Path) -> None:
         self.client = Client(str(api.base_url), key=key_of(api), quiet=True)
+        # A script keeps its datasets and models in hand.
+        self.dataset, self.model = cache(self.client.dataset), cache(self.client.model)
 
     def __call__(self, call: Call) -> Any:
         if call.verb == "upload":
             return self.client.upload(call.subject).record
-        data = [self.client.dataset(call.dataset)] if call.dataset else []
+        data = [self.dataset(call.dataset)] if call.dataset else []
         if call.verb == "fit":
             return self.client.fit(*data, call.subject, **call.options).record
-        return getattr(self.client.model(call.subject), call.verb)(*data, **call.options)
+        return getattr(self.model(call.subject), call.verb)(*data, **call.options)
 
 
 class CommandLine:

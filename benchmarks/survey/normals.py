@@ -12,7 +12,7 @@ from sklearn.mixture import GaussianMixture
 
 from benchmarks.survey.study import SEED, Study, at_most, near
 
-LATENTS, FACTOR_COLUMNS = 4, 24
+LATENTS, FACTOR_COLUMNS = 4, 16
 SHARES, CLUSTER_COLUMNS = (0.4, 0.3, 0.2, 0.1), 8
 
 Component = tuple[float, np.ndarray, np.ndarray]  # a weight, a mean and a covariance

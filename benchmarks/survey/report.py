@@ -12,10 +12,11 @@ LEGEND = f"""\
 Seconds over HTTP; First is the small input when the service first does this work. Client and CLI are what they add at
 the usual size. Peak is the service's largest process, with the most that one grew in brackets. Peer is the time of
 scikit-learn or pandas in process over ours by HTTP, at the usual and the large size: above 1, Latentia is faster.
+Each side fits by its own defaults, and Latentia's fit must be about as good as the peer's, or better.
 Each `nlme` fit compiles its model. It simulates {REPLICATES} replicates, {VPC_REPLICATES} for the VPC, and refits \
 {RESAMPLES} resamples.
-A `vae`, a `gan` and the {TRIALS} trials of the search train for at most {EPOCHS} epochs. `supervised` simulates \
-{DRAWS} replicates."""
+A `vae`, a `gan` and the {TRIALS} trials of the search, each one network, train for at most {EPOCHS} epochs.
+`supervised` simulates {DRAWS} replicates."""
 
 
 def figures(cells: pd.DataFrame) -> pd.DataFrame:

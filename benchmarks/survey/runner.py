@@ -11,12 +11,12 @@ from typing import Any
 
 import httpx
 
-from benchmarks.serving import megabytes, reset_peaks, wait_until_idle
+from benchmarks.serving import cpu_seconds, megabytes, reset_peaks, wait_until_idle
 from benchmarks.survey.interfaces import INTERFACES, opened
 from benchmarks.survey.study import Study
 from benchmarks.survey.workloads import Family, Workload
 
-MOST_RUNS, ENOUGH_SECONDS = 7, 0.6
+MOST_RUNS, ENOUGH_SECONDS = 7, 0.4
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Cell:
     interface: str  # or `peer`
     seconds: float | None = None
     runs: int = 1
+    cpu_seconds: float | None = None  # of the service, in a mean run
     peak_mb: float | None = None  # of the service's largest process, with what earlier work left in it
     rise_mb: float | None = None  # the most that any process grew
     fault: str | None = None
@@ -67,9 +68,10 @@ class Runner:
         try:
             workload.call(study)  # uploads and fits what it needs, which is no part of its peak
             reset_peaks(self.folder)
-            before = megabytes(self.folder, "VmHWM")
+            before, used = megabytes(self.folder, "VmHWM"), cpu_seconds(self.folder)
             runs = 1 if cell.size == "first" else MOST_RUNS
             answer, seconds = timed(partial(workload.call, study), self.interfaces[cell.interface], runs)
+            cell = replace(cell, cpu_seconds=(cpu_seconds(self.folder) - used) / len(seconds))
             peaks = megabytes(self.folder, "VmHWM")
             rise = max(peak - before.get(name, 0) for name, peak in peaks.items())
             cell = replace(cell, seconds=median(seconds), runs=len(seconds), peak_mb=max(peaks.values()), rise_mb=rise)
