@@ -11,9 +11,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from latentia.arrays import Floats
 from latentia.checks.predictive_metrics import calibration, class_metrics, numeric_metrics
 from latentia.errors import DataError
-from latentia.features.column import Column, Floats
+from latentia.features.column import Column
 from latentia.runtime import Runtime
 from latentia.tables.columns import numbers, require_column
 

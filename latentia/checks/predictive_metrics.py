@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
-from latentia.features.column import Floats
+from latentia.arrays import Floats
 
 Codes = NDArray[np.intp]
 

@@ -5,8 +5,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import pairwise_distances_argmin
 
+from latentia.arrays import Floats
 from latentia.checks.synthetic_values import Values
-from latentia.features.column import Floats
 from latentia.runtime import Runtime
 
 MOST_LEVELS = 30

@@ -9,9 +9,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
+from latentia.arrays import Floats
 from latentia.checks.predictive_metrics import mean_auc
 from latentia.checks.synthetic_values import Values
-from latentia.features.column import Floats
 
 FOLDS = 5
 PAIR_BINS = 5

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from latentia.features.column import Column, Floats
+from latentia.arrays import Floats
+from latentia.features.column import Column
 from latentia.tables.pictures import decode_pictures, picture_shapes
 
 PICTURE_TRAITS = ("brightness", "contrast", "sharpness")

@@ -126,7 +126,8 @@ class Column:
         name = self.found_in(frame)
         if not self.has_levels:
             return _days(frame, name) if self.kind == "date" else _numbers(frame, name)
-        codes, written = pd.factorize(_days(frame, name) if self.storage == "date" else cells_of(frame, name))
+        cells: Any = _days(frame, name) if self.storage == "date" else cells_of(frame, name)
+        codes, written = pd.factorize(cells)
         known = self._positions
         positions = [known.get(label, known.get(_truth(label))) for label in map(_label, written.tolist())]
         values = np.array([*positions, None], np.float64)[codes]
@@ -195,7 +196,7 @@ def value_matrix(columns: Sequence[Column], frame: pd.DataFrame, warnings: list[
     for at, column in enumerate(columns):
         values[at] = column.unchecked_values(frame, warnings)
     if (is_infinite := np.isinf(values)).any():
-        _read_numbers(frame, columns[is_infinite.any(axis=1).argmax()].found_in(frame))
+        _read_numbers(frame, columns[int(is_infinite.any(axis=1).argmax())].found_in(frame))
     return values
 
 

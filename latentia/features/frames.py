@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
-from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-untyped]
+from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-not-found]
 
 Cells = NDArray[Any] | ExtensionArray
 
@@ -22,7 +22,7 @@ def cells_of(frame: pd.DataFrame, name: str) -> Cells:
 def frame_of(columns: Mapping[str, Cells], rows: int) -> pd.DataFrame:
     """Nothing is copied or converted."""
     blocks = [
-        (cells.reshape(1, rows) if isinstance(cells.dtype, np.dtype) else cells, place)  # type: ignore[union-attr]
+        (cells.reshape(1, rows) if isinstance(cells.dtype, np.dtype) else cells, place)
         for cells, place in zip(columns.values(), np.arange(len(columns))[:, None], strict=True)
     ]
     return create_dataframe_from_blocks(blocks, pd.RangeIndex(rows), _header(tuple(columns)))
@@ -30,4 +30,4 @@ def frame_of(columns: Mapping[str, Cells], rows: int) -> pd.DataFrame:
 
 @lru_cache(maxsize=256)
 def _header(names: tuple[str, ...]) -> pd.Index:
-    return pd.Index(names, "str")
+    return pd.Index(names, dtype="str")

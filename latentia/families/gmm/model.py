@@ -106,7 +106,7 @@ def _warnings(mixture: Mixture, fitter: MixtureFitter, layout: Layout, was_chose
 
 def _log_normal_columns(layout: Layout, rows: Rows) -> list[str]:
     values = pd.DataFrame(layout.in_units(rows[:: 1 + len(rows) // SKEW_SAMPLE].numbers))
-    is_skewed = (values.skew() > 1.5) & (np.log(values.where(values > 0)).skew().abs() < 0.5)
+    is_skewed = (values.skew() > 1.5) & (pd.DataFrame(np.log(values.where(values > 0))).skew().abs() < 0.5)
     return [column.name for column, has in zip(layout.numeric, is_skewed, strict=True) if has and column.low > 0]
 
 

@@ -89,7 +89,10 @@ class Ensemble:
     def __init__(self, members: Sequence[Member], architecture: Architecture) -> None:
         self.members, self.mirrored = members, architecture.mirrored
         self.activation = ACTIVATIONS[architecture.activation]()
-        layers = [[part for part in (*member.body, member.head) if isinstance(part, nn.Linear)] for member in members]
+        layers = [
+            [part for part in (*member.body.children(), member.head) if isinstance(part, nn.Linear)]
+            for member in members
+        ]
         *self.body, self.head = (
             (torch.stack([own.bias for own in alike])[:, None], torch.stack([own.weight.T for own in alike]))
             for alike in zip(*layers, strict=True)

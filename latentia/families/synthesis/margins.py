@@ -82,7 +82,8 @@ class Margin:
 
     def centres(self, values: Floats) -> Floats:
         """Of the values' cells."""
-        return _middle(*np.interp(_edges(self.column, values, self.step), *self._map))
+        start, end = _edges(self.column, values, self.step)
+        return _middle(np.interp(start, *self._map), np.interp(end, *self._map))
 
     def values(self, scores: NDArray[np.floating]) -> Floats:
         (places, knot_scores), inset = self.knots, 1e-3 * self.step  # the outer edges are half-way cases for rounding

@@ -54,7 +54,8 @@ def filled_columns(
                 limits = [np.quantile(guesses, tail, 0, weights=weight, method="inverted_cdf") for tail in tails]
                 estimates[:, rows[is_gap], at] = [(weight * guesses).sum(0), *limits]
 
-    own, extras = {}, {}
+    own: dict[str, Cells] = {}
+    extras: dict[str, Cells] = {}
     for column in coding.columns:
         name, at = column.name, places[column.name]
         values = estimates[..., at]

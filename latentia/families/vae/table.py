@@ -18,7 +18,7 @@ from latentia.families.synthesis.network import Architecture, silenced
 from latentia.families.synthesis.table import TableCoding
 from latentia.families.vae.logistic_mixture import OUTPUTS, LogisticMixture
 from latentia.families.vae.network import Autoencoder, posterior_from
-from latentia.families.vae.sampler import LOGIT_LIMIT, Sampler
+from latentia.families.vae.sampler import LOGIT_LIMIT, Layer, Sampler
 from latentia.inference.variational import Posterior, evidence_bound
 from latentia.networks.layers import dense
 
@@ -54,13 +54,13 @@ class TableAutoencoder(Autoencoder):
         # A unit sees only the inputs whose turn is before its own. A numeric column's emptiness precedes its value.
         place = {column.name: 2 * at for at, column in enumerate(coding.columns)}
         places = [place[m.column.name] + 1 for m in coding.margins] + [place[c.column.name] for c in coding.choices]
-        self.order = np.argsort(places)
-        self.turns = np.argsort(self.order)[coding.owners]
+        self.turns = np.argsort(np.argsort(places))[coding.owners]
         input_turns = np.append(np.full(self.context, -1), self.turns)
-        self.output_turns = np.append(np.tile(self.turns[: self.numbers], OUTPUTS), self.turns[self.numbers :])
-        self.decoder = silenced(sizes.dense(len(input_turns), len(self.output_turns), generator))
+        output_turns = np.append(np.tile(self.turns[: self.numbers], OUTPUTS), self.turns[self.numbers :])
+        self.decoder = silenced(sizes.dense(len(input_turns), len(output_turns), generator))
         self.shortcut = silenced(small(len(input_turns), [], width))
-        turns = [input_turns + 1, *(np.arange(size) * len(places) // size for size in sizes.hidden), self.output_turns]
+        turns = [input_turns + 1, *(np.arange(size) * len(places) // size for size in sizes.hidden), output_turns]
+        self.unit_turns = turns[1:]
         for at in range(len(turns) - 1):
             self.constant(f"mask{at}", as_tensor(turns[at + 1][:, None] >= turns[at]), generator, stored=False)
         self.constant("shortcut_mask", as_tensor(self.turns[:, None] > input_turns), generator, stored=False)
@@ -145,11 +145,11 @@ class TableAutoencoder(Autoencoder):
         """Only a trained network draws, so its weights are final."""
         weights, shortcut = self._masked_weights()
         biases = [layer.bias for layer in self.decoder if isinstance(layer, nn.Linear)]
-        direct = [self._score_terms(shortcut), self._level_terms(shortcut)]
-        slopes, offsets = (torch.cat(parts, -1) for parts in zip(*direct, strict=True))
-        turns = [(code, np.flatnonzero(self.output_turns == turn)) for turn, code in enumerate(self.order.tolist())]
-        layers = list(zip(weights, biases, strict=True))
-        return Sampler(self.coding, layers, self.architecture.activation, slopes, offsets, self.residual_sd, turns)
+        decoder = [Layer(w.numpy(), b.numpy(), own) for w, b, own in zip(weights, biases, self.unit_turns, strict=True)]
+        terms = self._score_terms(shortcut), self._level_terms(shortcut)
+        slopes, offsets = (torch.cat(parts, -1).numpy() for parts in zip(*terms, strict=True))
+        direct = Layer(slopes.T, offsets, self.turns)
+        return Sampler(self.coding, decoder, direct, self.architecture.activation, self.residual_sd)
 
     def _masked_weights(self) -> tuple[list[Tensor], Tensor]:
         """The decoder's and the shortcut's, such that no output depends on its own turn's features or on later ones."""

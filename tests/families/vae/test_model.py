@@ -131,3 +131,10 @@ def test_faulty_scores_are_explained(discrete):
         run(discrete, "score", FRESH, method="focei")
     with pytest.raises(DataError, match="row 1, column kind"):
         run(discrete, "score", numbered({"kind": ["w"], "count": [1]}))
+
+
+@pytest.mark.parametrize("hidden", [[], [1, 2]])
+def test_a_decoder_with_fewer_units_than_columns_keeps_the_correlations(hidden):
+    table = normal_table(600, 0)
+    drawn = run(fit("vae", table, epochs=2, hidden=hidden), "simulate", None, n=4000, seed=1)
+    np.testing.assert_allclose(drawn.corr(), table.corr(), atol=0.1)
