@@ -1,6 +1,7 @@
 """Times the Gaussian mixture and PPCA against scikit-learn, in process and over HTTP.
 
 Run as `python -m benchmarks.mixture`. Both sides get the same rows and cores, and give a fit with its log-likelihood.
+scikit-learn runs on one thread and on all, and the quicker counts.
 """
 
 import argparse
@@ -101,10 +102,10 @@ def best_of(repeats: int, work: Callable[..., Any], *arguments: Any) -> tuple[An
     return result, min(seconds)
 
 
-def time_peer(case: Case, table: pd.DataFrame, repeats: int) -> tuple[float, float, float]:
+def time_peer(case: Case, table: pd.DataFrame, threads: int, repeats: int) -> tuple[float, float, float]:
     """The seconds of its fit alone and with the log-likelihood, and that of the mean row."""
     values = np.ascontiguousarray(table)
-    with threadpool_limits(CORES), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with threadpool_limits(threads), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         peer, fitting = best_of(repeats, case.peer.fit, values)
         log_likelihood, scoring = best_of(repeats, peer.score, values)
     return fitting, fitting + scoring, log_likelihood
@@ -144,7 +145,8 @@ def main() -> None:
     for case, http in zip(CASES, served, strict=True):
         table = tables[case.table]
         ours, own = in_process(case, table, options.repeats)
-        bare, theirs, other = time_peer(case, table, options.repeats)
+        peer_runs = [time_peer(case, table, threads, options.repeats) for threads in {1, CORES}]
+        bare, theirs, other = min(peer_runs, key=lambda run: run[1])
         times = " | ".join(f"{seconds:.3f} s ({theirs / seconds:.1f}x)" for seconds in (ours, http))
         shape = "{:,} x {}".format(*table.shape)
         print(
