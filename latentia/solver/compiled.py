@@ -99,6 +99,7 @@ class Compiled:
             width=system.width,
             rows=rows,
             owners=np.ascontiguousarray(np.nonzero(rows.T >= 0)[1]),
+            floors=np.empty(0) if step.is_exact else system.floors,
             events_move=system.events_move,
             may_pulse=system.dynamics.may_pulse,
             clock_tangents=system.clock_tangents,

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from latentia.arrays import Ints
+from latentia.arrays import Floats, Ints
 
 
 class Status(IntEnum):
@@ -36,6 +36,7 @@ class Program(NamedTuple):
     width: int  # 1 + tangents
     rows: Ints  # [states and rates, width]: the row of each value and tangent, or -1
     owners: Ints  # the value that each row belongs to
+    floors: Floats  # of each value, as a share of its peak
     events_move: bool
     may_pulse: bool
     clock_tangents: Ints

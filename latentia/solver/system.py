@@ -1,18 +1,23 @@
 """The kernels that feed the walk, and the layout that they share with it."""
 
 from functools import cached_property
+from itertools import chain
 
 import casadi as ca
 import numpy as np
 
 from latentia.distributions.base import Parameters
-from latentia.solver.budget import spend
+from latentia.solver.budget import spend, spend_on
 from latentia.solver.dynamics import Dynamics
 from latentia.solver.equations import Equations, choose
 from latentia.solver.kernels import Dual, Kernel, closure, dependence, pull, push, reach, settle, stack
+from latentia.solver.networks import reads_weights
 
 MODELLED_RATE, MODELLED_DURATION = -1, -2
 NOTHING = ca.SX(0, 1)
+# A depot only passes its content on in proportion, so its error shows in the state that it feeds. Following its own
+# tail as well would double the steps.
+OWN_FLOOR, DEPOT_FLOOR = 1e-3, 1.0
 
 
 def row_kernel(
@@ -94,6 +99,21 @@ class System:
         links = dependence(self.dynamics.rates, self.dynamics.states)[:count, :count]
         changes = np.array([not self.dynamics.rates[state].is_zero() for state in range(count)], bool)
         return closure(links)[np.diag(links @ closure(links))].any(axis=0) & changes
+
+    @cached_property
+    def floors(self) -> np.ndarray:
+        """For each state and infusion rate, the share of its own peak down to which it is followed to the tolerance."""
+        states, rates, values = self.dynamics.states, self.dynamics.rates, self.equations.values
+        read = [values[variable.name] for variable in self.equations.model.variables]
+        is_read = dependence(stack([*read, *chain.from_iterable(self.response_parameters)]), states).any(axis=0)
+        links = dependence(rates, states) & ~np.eye(states.numel(), dtype=bool)
+        is_depot = links.any(axis=0) & ~is_read & ~np.diag(links @ closure(links))
+        if self.dynamics.branches_on_states or reads_weights(rates):
+            is_depot[:] = False
+        for state in np.flatnonzero(is_depot).tolist():
+            spend_on(rates)
+            is_depot[state] = not ca.depends_on(ca.jacobian(rates, states[state]), states)
+        return np.where(is_depot, DEPOT_FLOOR, OWN_FLOOR)
 
     def _dose(self, state: int, amount: ca.SX, rate: ca.SX) -> ca.SX:
         """When it starts and ends, counted from its row, and its size: an amount, or a rate if it is infused."""

@@ -10,8 +10,8 @@ from latentia.solver.lanes import LANES, copy_rows, entry, inner, load, magnitud
 from latentia.solver.program import Program, Status
 from latentia.solver.schedule import ADD, ADD_STATES, CLEAR, CONTEXT, SAMPLE, SUBTRACT, schedule
 
-# A state is followed to the tolerance until it is this far below its own peak, or that far below the largest state.
-OWN_FLOOR, SHARED_FLOOR = 1e-3, 1e-9
+# A state is followed to the tolerance until it falls to its own floor, or this far below the largest state.
+SHARED_FLOOR = 1e-9
 TANGENT_SLACK = 10.0
 # Limits on the steps between two events
 STIFF_STEPS, MAX_STEPS, MAX_REJECTIONS = 1_000, 50_000, 100
@@ -196,7 +196,7 @@ def _judge(program: Program, work: Floats, tolerance: float, is_trusted: bool) -
         for row in range(program.size):
             owner = program.owners[row]
             scale = _larger(magnitude(load(work, owner)), magnitude(load(work, program.proposal + owner)))
-            scale = scale + OWN_FLOOR * load(work, program.peaks + owner) + SHARED_FLOOR * largest
+            scale = scale + program.floors[owner] * load(work, program.peaks + owner) + SHARED_FLOOR * largest
             if row != owner:
                 scale = TANGENT_SLACK * (scale + magnitude(load(work, program.proposal + row)))
             share = load(work, program.error + row) / scale

@@ -71,6 +71,33 @@ def test_accuracy_does_not_depend_on_units(unit):
     np.testing.assert_allclose(found / unit, [1 / 4, 1 / 1000], rtol=1e-5)
 
 
+@pytest.mark.parametrize(("ka", "vmax"), [(1, 15), (0.1, 300), (8, 15)])
+def test_a_depot_is_followed_as_closely_as_the_state_that_it_feeds_needs(ka, vmax):
+    def rates(_, x):
+        return [-ka * x[0], ka * x[0] - vmax * x[1] / (250 + x[1])]
+
+    code = f"depot' = -{ka} * depot\nx' = {ka} * depot - {vmax} * x / (250 + x)\nobserve DV ~ Normal(x, sd=1)"
+    times = [0.1, 1, 5, 24, 72]
+    expected = solve_ivp(rates, (0, 72), [500, 0], "DOP853", times, rtol=1e-12, atol=1e-14).y[1]
+    data = "ID,TIME,AMT\n1,0,500\n" + "\n".join(f"1,{time},." for time in times)
+    np.testing.assert_allclose(predictions(code, data), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_depot"),
+    [
+        ("x' = a - x^2", True),
+        ("x' = a / (a + 1e-4) - x", False),
+        ("x' = if(a > 1e-4, 1, 0) + a - x^2", False),
+        ("x' = a - x^2\neffect = a / (a + 1e-4)", False),
+        ("x' = -x^2", False),
+    ],
+)
+def test_only_a_state_that_passes_its_content_on_in_proportion_is_a_depot(rest, is_depot):
+    batch, _ = batch_and_inputs(f"a' = -a\n{rest}\nobserve DV ~ Normal(x, sd=1)", "ID,TIME,AMT\n1,0,1\n1,1,.")
+    assert batch.code.system.floors.tolist() == [1 if is_depot else 1e-3, 1e-3]
+
+
 def test_a_long_transit_chain_from_zero():
     chain = "\n".join(f"x{k}' = 2 * (x{k - 1} - x{k})" for k in range(1, 21))
     code = f"x0' = -2 * x0\n{chain}\nobserve DV ~ Normal(x20, sd=1)"

@@ -1,4 +1,4 @@
-"""The Dormand-Prince 5(4) step.
+"""Tsitouras's 5(4) step (2011), which needs a tenth fewer steps than Dormand and Prince's.
 
 A Runge-Kutta step commutes with differentiation, so tangents are just more states. Only the right-hand side is
 compiled for each model, a seventh of what unrolling the step would compile.
@@ -13,14 +13,22 @@ from latentia.solver.program import Program
 from latentia.solver.steps.base import Step
 from latentia.solver.system import System
 
-NODES = (0.0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1.0, 1.0)
-A2 = (1 / 5,)
-A3 = (3 / 40, 9 / 40)
-A4 = (44 / 45, -56 / 15, 32 / 9)
-A5 = (19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729)
-A6 = (9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656)
-B = (35 / 384, 0.0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84)
-ERROR = (71 / 57600, 0.0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
+NODES = (0.0, 0.161, 0.327, 0.9, 0.9800255409045097, 1.0, 1.0)
+A2 = (0.161,)
+A3 = (-0.008480655492356989, 0.335480655492357)
+A4 = (2.8971530571054935, -6.359448489975075, 4.3622954328695815)
+A5 = (5.325864828439257, -11.748883564062828, 7.4955393428898365, -0.09249506636175525)
+A6 = (5.86145544294642, -12.92096931784711, 8.159367898576159, -0.071584973281401, -0.028269050394068383)
+B = (0.09646076681806523, 0.01, 0.4798896504144996, 1.379008574103742, -3.290069515436081, 2.324710524099774)
+ERROR = (
+    -0.001780011052225777,
+    -0.0008164344596567469,
+    0.007880878010261995,
+    -0.1447110071732629,
+    0.5823571654525552,
+    -0.45808210592918697,
+    1 / 66,
+)
 # The tableau by columns: how the result, and then each later stage from the last, reads a stage's slope.
 C1, C2, C3, C4, C5, C6 = (tuple(row[k] for row in (B, A6, A5, A4, A3, A2) if k < len(row)) for k in range(6))
 
