@@ -46,7 +46,11 @@ class Shard:
             latents[failed], is_settled[failed] = again.latents[failed], again.is_settled[failed]
         return Part(self.method(self.batch, population, self.clusters, latents), is_settled)
 
-    def search(self, part: Part) -> Part:
+    def first(self, population: Population, searches: bool) -> Part:
+        part = self.solve(population, self.zeros)
+        return self.search(part, has_tried_zero=True) if searches or self.batch.code.system.events_move else part
+
+    def search(self, part: Part, *, has_tried_zero: bool = False) -> Part:
         """The best modes from other starts too. Gives the same part if none is better."""
         known, (runs, size) = part.approximation, self.zeros.shape
         if not size:
@@ -55,7 +59,11 @@ class Shard:
         if self.batch.code.system.events_move:
             # A moving event makes a mode between each two samples.
             signs = np.vstack([signs, 0.5 * signs, np.eye(size)[self.batch.code.system.clock_tangents - 1]])
-        starts = OTHER_DISTANCE * np.vstack([np.zeros(size), signs, -signs]) @ known.population.factor.T
+        starts = (
+            OTHER_DISTANCE
+            * np.vstack([np.zeros(size), signs, -signs])[int(has_tried_zero) :]
+            @ known.population.factor.T
+        )
         again = np.tile(self.batch.everyone, len(starts))
         batch = Batch(self.batch.design, self.batch.subjects[again], self.batch.runtime, with_tangents=True)
         avoid = known.latents[again], known.information[again]
@@ -85,9 +93,10 @@ class Marginal:
         self.groups = split(costs, runtime.threads, effort)
         self.shards = [Shard(design, self.subjects[group], method, runtime) for group in self.groups]
 
-    def at(self, population: Population) -> "Evaluation":
-        """With no earlier evaluation to start from."""
-        return Evaluation(self, self.map(lambda shard: shard.search(shard.solve(population, shard.zeros))))
+    def at(self, population: Population, *, searches: bool = True) -> "Evaluation":
+        """With no earlier evaluation to start from. Unless it `searches`, a subject may be left at a false mode."""
+        found = Evaluation(self, self.map(lambda shard: shard.first(population, searches)))
+        return found if searches or np.isfinite(found.losses).all() else found.searched()
 
     def map(self, work: Any, *others: list[Any]) -> list[Any]:
         return in_parallel(lambda items: work(*items), list(zip(self.shards, *others, strict=True)), self.runtime)

@@ -26,6 +26,8 @@ def split(costs: Ints, threads: int, effort: float = 1.0) -> list[Ints]:
     total = int(costs.sum())
     count = max(min(threads, int(total * effort / LEAST_ITEMS), len(costs) // LANES), 1)
     count *= -(-total // (count * MOST_ITEMS)) or 1
+    if count == 1:
+        return [np.arange(len(costs))]
     cuts = np.searchsorted(np.cumsum(costs), np.arange(1, count) * total / count)
     return [np.arange(start, end) for start, end in pairwise([0, *cuts, len(costs)]) if start < end]
 

@@ -76,7 +76,7 @@ def evaluate_on(frame: pd.DataFrame, expression: Expression) -> NDArray[np.float
 
 def equals_text(column: pd.Series, text: str) -> NDArray[np.bool_]:
     if not pd.api.types.is_numeric_dtype(column):
-        return (column == text).to_numpy(bool)
+        return np.asarray(column.array == text, bool)
     return (column == pd.to_numeric(text, errors="coerce")).to_numpy(bool)
 
 

@@ -37,7 +37,7 @@ class Timeline:
     def items_before(self) -> Ints:
         """[2, items + 1]: how many are contexts, and how many trains of earlier doses."""
         is_kind = [self.items["kind"] == kind for kind in (kinds.CONTEXT, kinds.EARLIER_DOSES)]
-        return np.pad(np.cumsum(is_kind, axis=1), ((0, 0), (1, 0)))
+        return np.hstack([[[0], [0]], np.cumsum(is_kind, axis=1)])
 
 
 class _Entries(NamedTuple):

@@ -24,14 +24,15 @@ def calendar_hours(rows: EventRows, is_reset: NDArray[np.bool_]) -> NDArray[np.f
     time = find_column(rows.table, "TIME")
     dates = [column for name in DATE_COLUMNS if (column := find_column(rows.table, name))]
     if time is not None:
-        rows.refuse(rows.table[time].isna().to_numpy(), time, "The time is missing. Give every row its time.")
+        cells = rows.table[time]
+        rows.refuse(pd.isna(cells.array), time, "The time is missing. Give every row its time.")
     if time is None:
         if not dates:
             return None
         moments, source = _moments(rows, _only(dates)), dates[0]
-    elif _holds_dates(rows.table[time]):
+    elif _holds_dates(cells):
         moments, source = _moments(rows, time), time
-    elif _holds_clock_times(rows.table[time]):
+    elif _holds_clock_times(cells):
         moments, source = _time_of_day(rows, time), time
         if dates:
             moments, source = moments + _days(rows, _only(dates), moments), f"{dates[0]} and {time}"

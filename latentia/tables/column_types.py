@@ -21,6 +21,8 @@ from latentia.tables.numerals import PLAIN_NUMBER, Numerals, implied_mark
 Typed = NDArray[Any] | pd.api.extensions.ExtensionArray
 TEXT_DTYPE = pd.StringDtype("pyarrow", na_value=np.nan)
 MOST_LEVELS = 200
+HEAD = 20
+INFINITY = r"(?i)^[-+]?inf(inity)?$"
 CODE = r"^(0\d|[-+]?\d{16,}$)"  # a float would lose its leading zero or its last digits
 
 
@@ -33,9 +35,16 @@ class TextColumn:
     rows: NDArray[np.int64]
 
     @cached_property
+    def holds_words(self) -> bool:
+        """Alone, and so needs none of the patterns for numbers and dates, which are slow to compile."""
+        if not any(map(_is_word, self.text[:HEAD].to_pylist())) or len(self.encoded.dictionary) > MOST_LEVELS:
+            return False
+        return all(map(_is_word, self.encoded.dictionary.to_pylist()))
+
+    @cached_property
     def plain_numbers(self) -> NDArray[np.float64] | None:
         try:
-            self.text[:20].cast(pa.float64())  # a cast that fails is slow, so most failures are met here
+            self.text[:HEAD].cast(pa.float64())  # a cast that fails is slow, so most failures are met here
             values = self.text.cast(pa.float64()).to_numpy(zero_copy_only=False)
         except pa.ArrowInvalid:
             return None
@@ -69,13 +78,14 @@ def type_columns(raw: RawTable, rows: NDArray[np.int64]) -> dict[str, Typed]:
         for name, cells in zip(raw.names, raw.columns, strict=True)
         if cells.type == TEXT and name.upper() != "ID"
     }
+    others = [column for column in texts.values() if not column.holds_words]
     mark_in_doubt = raw.has_semicolons or any(
         column.plain_numbers is None
         and column.numerals.is_mostly_numbers
         and matches(column.numerals.cells, ",")[column.numerals.with_comma].any()
-        for column in texts.values()
+        for column in others
     )
-    file_marks = _file_marks(list(texts.values())) if mark_in_doubt else set()
+    file_marks = _file_marks(others) if mark_in_doubt else set()
     typed: dict[str, Typed] = {}
     for name, cells in zip(raw.names, raw.columns, strict=True):
         if name.upper() == "ID":
@@ -83,6 +93,8 @@ def type_columns(raw: RawTable, rows: NDArray[np.int64]) -> dict[str, Typed]:
         elif name not in texts:
             values = cells.to_numpy(zero_copy_only=False, writable=True)
             typed[name] = _narrowed(values) if values.dtype.kind == "f" else values
+        elif texts[name].holds_words:
+            typed[name] = _labelled(texts[name], texts[name].encoded.dictionary, raw.notes)
         elif not mark_in_doubt and (plain := texts[name].plain_numbers) is not None:
             typed[name] = _narrowed(plain)
         else:
@@ -135,7 +147,7 @@ def _interpret(column: TextColumn, file_marks: set[str], raw: RawTable) -> Typed
     mark = _decimal_mark(column, file_marks, raw.has_semicolons)
     cells = column.numerals.respelled(mark) if mark else written
     is_filled = ~matches(cells, OTHER_MISSING)
-    is_number = matches(cells, PLAIN_NUMBER) | matches(cells, r"(?i)^[-+]?inf(inity)?$")
+    is_number = matches(cells, PLAIN_NUMBER) | matches(cells, INFINITY)
 
     def note(chosen: NDArray[np.bool_], what: str) -> None:
         if chosen.any():
@@ -163,9 +175,19 @@ def _interpret(column: TextColumn, file_marks: set[str], raw: RawTable) -> Typed
         note(is_filled & ~is_number, f"is not a number ({others}), so the column is kept as text")
     elif match_date(written[0].as_py()):
         raw.notes.append(f"Column {column.name} is kept as text: its cells are not all valid dates in one order.")
+    return _labelled(column, cells, raw.notes)
+
+
+def _is_word(cell: str | None) -> bool:
+    if not cell or not cell[0].isalpha():
+        return False
+    return not (re.match(OTHER_MISSING, cell) or re.match(INFINITY, cell) or match_date(cell))
+
+
+def _labelled(column: TextColumn, cells: pa.Array, notes: list[str]) -> Typed:
     labels = _composed(cells)
     if alike := _alike_labels(labels):
-        raw.notes.append(f"Column {column.name}: {' and '.join(map(quoted, alike))} look alike, but are two levels.")
+        notes.append(f"Column {column.name}: {' and '.join(map(quoted, alike))} look alike, but are two levels.")
     return as_text(column.expand(labels))
 
 

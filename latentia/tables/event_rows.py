@@ -35,6 +35,8 @@ class EventRows:
         return values
 
     def codes(self, name: str, lowest: int, highest: int, meaning: str) -> NDArray[np.int64]:
+        if not self.has(name):
+            return np.zeros(len(self.subject), np.int64)
         values = self.values(name)
         is_allowed = (values >= lowest) & (values <= highest) & (values == np.rint(values))
         self.refuse(~is_allowed, name, f"{name} is {{value}}. Use {meaning}.")

@@ -39,11 +39,13 @@ def require_doses(design: Design) -> None:
 
 
 def undosed_warning(design: Design) -> str | None:
+    if not (undosed := undosed_subjects(design)):
+        return None
     seen = design.observations
     has_values = np.bincount(
         design.sample_subject, seen.is_fitted & (seen.censored == 0) & (seen.value != 0), design.subject_count
     )
-    names = np.intersect1d(undosed_subjects(design), np.array(design.events.ids)[has_values > 0])
+    names = np.intersect1d(undosed, np.array(design.events.ids)[has_values > 0])
     return (
         f"Subjects {', '.join(names[:10])} have values but no dose, so their states stay at 0." if len(names) else None
     )

@@ -73,12 +73,13 @@ class Estimation:
             best = self._approximate(start, is_guess)
             return self._sample(best) if self.method == "importance" and len(best.iterate.coordinates) else best
 
-    def iterate_at(self, space: Space, coordinates: np.ndarray) -> Iterate:
+    def iterate_at(self, space: Space, coordinates: np.ndarray, *, searches: bool = True) -> Iterate:
         position = space.at(coordinates)
-        return Iterate(space, self._prior, position, self.modes_at(position.population))
+        return Iterate(space, self._prior, position, self.modes_at(position.population, searches=searches))
 
-    def modes_at(self, population: Population) -> Evaluation:
-        return evaluate(self.design, population, approximation_for(self.method, self.design), self.runtime)
+    def modes_at(self, population: Population, *, searches: bool = True) -> Evaluation:
+        method = approximation_for(self.method, self.design)
+        return evaluate(self.design, population, method, self.runtime, searches=searches)
 
     def on_sample(self, most: int, spec: NlmeSpec) -> "Estimation":
         """Of that many subjects at most, taken at random."""
@@ -125,7 +126,8 @@ class Estimation:
     def _from(self, start: Values, is_guess: bool = False) -> Optimum:
         def first_at(values: Values) -> Iterate:
             space = Space(self.design.structure, self.design.model, values)
-            return self.iterate_at(space, space.start)
+            # The optimiser searches for other modes at its end, if it has anything to move.
+            return self.iterate_at(space, space.start, searches=not len(space.start))
 
         first = None
         if not is_guess:

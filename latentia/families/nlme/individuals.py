@@ -1,16 +1,18 @@
 """What a model says of the subjects in a table: their likelihoods, latents, predictions and residuals."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from latentia.arrays import Floats
+from latentia.arrays import Floats, Ints
 from latentia.caches import cached_property
 from latentia.checks.residuals import decorrelate
 from latentia.distributions.normal import LOG_2PI
 from latentia.errors import ModelError
 from latentia.families.nlme.screening import explain_failure, require_solved
-from latentia.inference.marginal import Evaluation, Marginal
+from latentia.inference.conditional import Focei
+from latentia.inference.marginal import Evaluation, Marginal, Part, Shard
 from latentia.inference.parameters import Population
 from latentia.inference.shards import in_parallel, split
 from latentia.runtime import Runtime
@@ -55,8 +57,10 @@ def cluster_shares(batch: Batch, inputs: Floats, weights: Floats) -> Floats:
     return shares
 
 
-def evaluate(design: Design, population: Population, method: str, runtime: Runtime) -> Evaluation:
-    evaluation = Marginal(design, method, runtime).at(population)
+def evaluate(
+    design: Design, population: Population, method: str, runtime: Runtime, *, searches: bool = True
+) -> Evaluation:
+    evaluation = Marginal(design, method, runtime).at(population, searches=searches)
     if len(failed := np.flatnonzero(~np.isfinite(evaluation.losses))):
         known = evaluation.parts[0].approximation
         cluster_shares(known.batch, known.solution.inputs, population.weights)
@@ -132,19 +136,20 @@ class Individuals:
             label: _shrinkage(self.weighted_residuals[usable & (seen.response == k)]) for k, label in enumerate(labels)
         }
 
-    def read(self, readout: Readout, *, typical: bool = False, on: Design | None = None) -> Floats:
-        """At each sample, or at those of another design for the same subjects. `typical` puts the latents at 0."""
-        inputs = self.population.inputs(0 * self.latents, self.cluster + 1.0) if typical else self.inputs
+    def read(self, readout: Readout, *, on: Design | None = None) -> Floats:
+        """At each sample, or at those of another design for the same subjects."""
         weights = self.population.weights
-        return read_samples(on or self.design, inputs, readout, self.runtime, with_tangents=not on, weights=weights)
+        return read_samples(
+            on or self.design, self.inputs, readout, self.runtime, with_tangents=not on, weights=weights
+        )
 
     @cached_property
     def moments(self) -> Floats:
-        return self.read(readouts.moments)
+        return self._read_shards(lambda known: known.solution)
 
     @cached_property
     def typical_moments(self) -> Floats:
-        return self.read(readouts.moments, typical=True)
+        return self._read_shards(lambda known: self.population.solve(known.batch, 0 * known.latents, known.clusters))
 
     @cached_property
     def weighted_residuals(self) -> Floats:
@@ -161,6 +166,18 @@ class Individuals:
         result = np.full(len(self.moments), np.nan)
         result[used] = decorrelate(residuals, moments[:, 1], tangents @ self.population.factor, first)
         return result
+
+    def _read_shards(self, solution_of: Callable[[Focei], Solution]) -> Floats:
+        """The moments at each sample, from the batches in which the modes were found."""
+        is_chosen = np.arange(self.design.model.cluster_count) == self.cluster[:, None]
+
+        def read(_: Shard, part: Part, subjects: Ints) -> Floats:
+            solution, runs = solution_of(part.approximation), is_chosen[subjects].ravel()
+            require_solved(solution, runs)
+            return solution.read(readouts.moments)[runs.repeat(solution.batch.samples.length)]
+
+        marginal = self.evaluation.marginal
+        return np.concatenate(marginal.map(read, self.evaluation.parts, marginal.groups))
 
     def _in_cluster(self, field: str) -> Floats:
         return self.evaluation.of_runs(field)[

@@ -5,6 +5,7 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
+from latentia.arrays import Flags
 from latentia.distributions.base import Censorable
 from latentia.errors import DataError, InputError, ModelError
 from latentia.inference.parameters import Population
@@ -61,8 +62,8 @@ def require_typical_fit(design: Design, population: Population, runtime: Runtime
         explain_failure(design, population, int(failed[0]), runtime)
 
 
-def require_solved(solution: Solution) -> None:
-    if len(failed := np.flatnonzero(solution.status)):
+def require_solved(solution: Solution, runs: Flags | bool = True) -> None:
+    if len(failed := np.flatnonzero(solution.status * runs)):
         design, subject = solution.batch.design, solution.batch.subjects[failed[0]]
         raise DataError(
             f"for subject {design.events.ids[subject]}, {REASONS[Status(solution.status[failed[0]])]}. "
