@@ -14,8 +14,8 @@ from latentia.arrays import Floats
 from latentia.errors import DataError, InputError, LimitError
 from latentia.features.column import Column, value_matrix
 from latentia.features.selection import choose_columns, require_rows, require_variation
-from latentia.inference.shards import in_parallel
 from latentia.runtime import Runtime
+from latentia.threads import in_threads
 
 LEAST_ROWS = 3
 MOST_CELLS = 200_000_000
@@ -62,7 +62,7 @@ class Layout:
             offsets /= scale[at]
             return column.with_rounding(data)
 
-        learned = {column.name: column for column in in_parallel(standardise, range(len(numeric)), runtime)}
+        learned = {column.name: column for column in in_threads(standardise, range(len(numeric)), runtime)}
         layout = cls([learned.get(column.name, column) for column in outlines], centre, scale)
         return layout, Rows(torch.from_numpy(values.T), _codes(value_matrix(layout.categories, data)))
 

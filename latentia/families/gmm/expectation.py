@@ -11,8 +11,8 @@ from torch import Tensor
 from latentia.families.gaussian.layout import Rows
 from latentia.families.gmm.mixture import Mixture
 from latentia.families.gmm.normals import Block, Normals, blocks_of
-from latentia.inference.shards import in_parallel
 from latentia.runtime import Runtime
+from latentia.threads import in_threads
 
 TERMS_AT_ONCE = 500_000
 SHARD_ROWS = 25_000
@@ -153,12 +153,12 @@ class Expectation:
     def __init__(self, rows: Rows, novelty: Tensor, components: int, is_full: bool, runtime: Runtime) -> None:
         self.rows, self.runtime = len(rows), runtime
         parts = [slice(start, start + SHARD_ROWS) for start in range(0, len(rows), SHARD_ROWS)]
-        self.shards = in_parallel(
+        self.shards = in_threads(
             lambda part: Shard(rows[part], novelty[part], components, is_full, runtime), parts, runtime
         )
 
     def __call__(self, mixture: Mixture) -> Sums:
-        return reduce(add, in_parallel(lambda shard: shard(mixture), self.shards, self.runtime))
+        return reduce(add, in_threads(lambda shard: shard(mixture), self.shards, self.runtime))
 
 
 def _add_block(sums: Sums, mixture: Mixture, block: Block, novelty: Tensor) -> None:

@@ -22,8 +22,8 @@ from latentia.families.gmm.mixture import Mixture
 from latentia.families.gmm.normals import Normals
 from latentia.families.gmm.starts import k_means, points_of, regroupings
 from latentia.families.specs import GmmSpec
-from latentia.inference.shards import in_parallel
 from latentia.runtime import Runtime
+from latentia.threads import in_threads
 
 LEAST_SAMPLE_ROWS = 5_000
 SAMPLE_ROWS_A_MEAN = 25
@@ -101,7 +101,7 @@ class MixtureFitter:
     def _race(self, starts: list[Mixture], expectation: Expectation, tolerance: float) -> Fit:
         def ranked(steps: int) -> list[Fit]:
             self.runtime.report(stage="starts", components=len(starts[0].weights))
-            fits = in_parallel(lambda start: self._climb(start, expectation, tolerance, steps), starts, self.runtime)
+            fits = in_threads(lambda start: self._climb(start, expectation, tolerance, steps), starts, self.runtime)
             return sorted(fits, key=lambda fit: -fit.log_likelihood)
 
         if expectation.rows > MOST_PATIENT_ROWS:

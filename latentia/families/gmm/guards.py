@@ -11,8 +11,8 @@ from torch import Tensor
 
 from latentia.arrays import Floats
 from latentia.families.gaussian.layout import Rows
-from latentia.inference.shards import in_parallel
 from latentia.runtime import Runtime
+from latentia.threads import in_threads
 
 # In standard deviations. Sums of squares cannot resolve less.
 LEAST_DEVIATION = 1e-6
@@ -25,7 +25,7 @@ MOST_SPIKE_DEVIATION = 0.1  # of the column's spread
 
 def least_deviations(rows: Rows, runtime: Runtime) -> Tensor:
     """For each numeric column, the narrowest that a component may be."""
-    return torch.tensor(in_parallel(_least_deviation, list(rows.numbers.T.numpy()), runtime), dtype=torch.float64)
+    return torch.tensor(in_threads(_least_deviation, list(rows.numbers.T.numpy()), runtime), dtype=torch.float64)
 
 
 def _least_deviation(column: Floats) -> float:

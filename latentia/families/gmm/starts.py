@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from latentia.families.gaussian.layout import Rows
-from latentia.inference.shards import in_parallel
 from latentia.runtime import Runtime
+from latentia.threads import in_threads
 
 LLOYD_STEPS = 25
 SETTLED_SHARE = 0.002  # EM sees to the last few points that still change groups
@@ -37,7 +37,7 @@ def k_means(views: list[Tensor], count: int, rng: np.random.Generator, runtime: 
         points = task[0].numpy()
         return _lloyd(points, _spread_centres(points, count, task[1]))
 
-    return in_parallel(grouped, list(zip(views, rng.spawn(len(views)), strict=True)), runtime)
+    return in_threads(grouped, list(zip(views, rng.spawn(len(views)), strict=True)), runtime)
 
 
 def _lloyd(points: Points, centres: Points) -> tuple[Tensor, float]:

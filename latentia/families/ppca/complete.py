@@ -11,8 +11,8 @@ from torch import Tensor
 from latentia.arrays import Floats
 from latentia.families.gaussian.density import LOG_TWO_PI, Fit
 from latentia.families.ppca.factors import Factors
-from latentia.inference.shards import in_parallel
 from latentia.runtime import Runtime
+from latentia.threads import in_threads
 
 # Shares of a column's variance. Columns that determine one another would otherwise have an infinite likelihood.
 LEAST_ISOTROPIC_NOISE = 1e-10
@@ -35,7 +35,7 @@ class Scatter:
         # NumPy computes only half of a symmetric product. The parts are fixed, so threads change no digit.
         parts = np.array_split(numbers.numpy(), min(MOST_PARTS, rows // width))
         return cls.of_covariance(
-            torch.from_numpy(np.sum(in_parallel(lambda own: own.T @ own, parts, runtime), 0) / rows), rows
+            torch.from_numpy(np.sum(in_threads(lambda own: own.T @ own, parts, runtime), 0) / rows), rows
         )
 
     @classmethod
