@@ -85,13 +85,17 @@ def time_nlmixr2(rscript: str, case: str, content: bytes, patience: float) -> tu
     return float(seconds), float(objective)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def options_of(description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", default=CASES)
     parser.add_argument("--data", type=Path, help="a folder of CASE/data.csv; by default, bundled or simulated tables")
     parser.add_argument("--rscript", default="Rscript", help="a command that runs R with nlmixr2")
     parser.add_argument("--patience", type=float, default=300, help="seconds after which nlmixr2 is stopped")
-    options = parser.parse_args()
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = options_of(__doc__)
     with fresh_service() as api:
         tables = {case: table(api, case, options.data) for case in options.cases}
         ours = {case: time_latentia(api, case, content) for case, content in tables.items()}
