@@ -5,12 +5,12 @@ import os
 import sys
 import threading
 import time
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from app import client_commands, logs, storage_commands
+from app.storage_commands import DATA, Data
 from latentia.errors import LatentiaError
 
 cli = typer.Typer(
@@ -24,10 +24,8 @@ cli.add_typer(storage_commands.cli)
 keys_cli = typer.Typer(help="Make, list and revoke the keys of workspaces.", no_args_is_help=True)
 cli.add_typer(keys_cli, name="keys")
 
-Data = Annotated[Path, typer.Option(envvar="LATENTIA_DATA", help="The folder for the database and the key.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]
-DATA = Path("latentia-data")
 LOOPBACK = "127.0.0.1"
 
 

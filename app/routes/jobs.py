@@ -47,7 +47,9 @@ class Job(BaseModel):
     finished_at: datetime | None = None
     model: str | None = Field(None, description="The id of the model that it made.")
     dataset: str | None = Field(None, description="The id of the dataset that it made.")
-    report: dict[str, Any] | None = Field(None, description="What `assess` or `bootstrap` found.")
+    report: dict[str, Any] | None = Field(
+        None, description="What `assess` or `bootstrap` found, or a verb's `warnings`."
+    )
     error: Problem | None = None
 
 

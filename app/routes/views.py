@@ -24,9 +24,7 @@ from latentia.families.specs import Spec, Strict
 from latentia.families.views import Scene, View, tables_of
 from latentia.runtime import Runtime
 from latentia.store import datasets, models, records, schema
-from latentia.tables import scans
-from worker.kinds.inputs import DataRequest, select, training_rows
-from worker.kinds.verb import selected_rows
+from worker.kinds.inputs import DataRequest, select, selected_rows, training_rows
 
 router = guarded_router("views")
 
@@ -102,7 +100,7 @@ def scene_of(engine: Engine, id: str, asked: Showing, runtime: Runtime) -> tuple
     stored = models.load(engine, id)
     table = DataRequest.model_validate({"dataset": asked.dataset}).read(engine)
     selection = selected_rows(engine, stored, table, asked.where)
-    data = scans.in_windows(selection.frame, stored.windows if table else {}) if selection else None
+    data = selection.frame if selection else None
     is_training = asked.dataset is None and asked.where is None
     training = data if is_training else None if stored.dataset is None else training_rows(engine, stored)
     facts = {"seed": asked.seed, **(selection.counts if selection else {})}

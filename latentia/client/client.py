@@ -60,7 +60,7 @@ class Client:
 
     def compare(self, models: Sequence[Model]) -> pd.DataFrame:
         """Likelihood ratios, AIC and BIC, each against the first."""
-        reply = self._connection.post("models/compare", {"models": list(models)}, accept=ARROW)
+        reply = self._connection.post("models/compare", {"models": list(models)}, accept=ARROW, stores=False)
         return table_of(self._connection, reply)
 
     def library(self) -> dict[str, str]:

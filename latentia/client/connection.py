@@ -38,10 +38,19 @@ class Connection:
         return self.send("GET", path, headers or {}, params=given(query))
 
     def post(
-        self, path: str, body: Mapping[str, Any], *, accept: str = JSON, once: str | None = None, stream: bool = False
+        self,
+        path: str,
+        body: Mapping[str, Any],
+        *,
+        accept: str = JSON,
+        once: str | None = None,
+        stores: bool = True,
+        stream: bool = False,
     ) -> httpx.Response:
         """With `stream`, the caller reads the reply's body and closes it."""
-        headers = {"Content-Type": JSON, "Accept": accept, "Idempotency-Key": once or new_token()}
+        headers = {"Content-Type": JSON, "Accept": accept}
+        if stores:
+            headers["Idempotency-Key"] = once or new_token()
         return self.send("POST", path, headers, content=json.dumps(body, default=as_json).encode(), stream=stream)
 
     def post_file(self, path: str, content: bytes, **query: Any) -> httpx.Response:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, fields
@@ -27,8 +26,6 @@ Data: TypeAlias = "Dataset | Source"
 PAGE = 1000
 REDRAW_SECONDS, QUIET_WAIT_SECONDS = 0.25, 30
 HEADLINE = ("method", "ofv", "aic", "bic", "subjects", "samples")
-# A saved table's notes hold its warnings, between where it came from and its facts as `name: JSON`.
-BOOKKEEPING = re.compile(r'Made by \w+ with model \S+$|[a-z0-9_]+: (["\[{].*|[-+.e\d]+|true|false|null)$')
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -199,8 +196,9 @@ class Job(Resource):
 
     def dataset(self) -> Dataset:
         """Waits for the dataset that it makes."""
-        dataset = Dataset.fetch(self._connection, self._made("dataset"))
-        warn((note for note in dataset.notes if not BOOKKEEPING.match(note)), f"Dataset {dataset.id}")
+        job = self.wait()
+        dataset = Dataset.fetch(self._connection, job._made("dataset"))
+        warn((job.record["report"] or {}).get("warnings", []), f"Dataset {dataset.id}")
         return dataset
 
     def report(self) -> Report:
@@ -338,7 +336,7 @@ class Model(Charted):
         if is_job(verb, options):
             raise InputError("This request is a job, and gives no table. Use the model's `save_as` or `start`.")
         with naming(self._connection, data, options) as body:
-            reply = self._connection.post(self._route(verb), body, accept=accept, stream=stream)
+            reply = self._connection.post(self._route(verb), body, accept=accept, stores=False, stream=stream)
             with closing(reply):
                 yield reply
 

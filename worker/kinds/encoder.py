@@ -11,10 +11,8 @@ from latentia.runtime import Runtime
 from latentia.store import models, records, schema
 from latentia.store.jobs import Claim, Order, Outcome
 from latentia.store.models import StoredModel
-from latentia.tables import scans
 from worker.devices import for_torch
-from worker.kinds.inputs import DataRequest, rehearse
-from worker.kinds.verb import selected_rows
+from worker.kinds.inputs import DataRequest, rehearse, selected_rows
 
 
 class EncoderRequest(DataRequest):
@@ -22,10 +20,9 @@ class EncoderRequest(DataRequest):
 
 
 def rows_of(engine: Engine, stored: StoredModel, request: EncoderRequest) -> pd.DataFrame:
-    table = request.read(engine)
-    if (selection := selected_rows(engine, stored, table, request.where)) is None:
+    if (selection := selected_rows(engine, stored, request.read(engine), request.where)) is None:
         raise InputError("This model was not fitted here, so it has no data to learn from. Give `dataset` or `rows`.")
-    return scans.in_windows(selection.frame, stored.windows if table else {})
+    return selection.frame
 
 
 def prepare(engine: Engine, model_id: str, request: EncoderRequest) -> Order:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 import pandas as pd
@@ -15,6 +15,7 @@ from latentia.language.filters import select_rows
 from latentia.runtime import Runtime
 from latentia.store import datasets
 from latentia.store.models import StoredModel
+from latentia.tables import scans
 from latentia.tables.reading import table_from_records
 from latentia.tables.table import Table
 
@@ -50,6 +51,18 @@ def select(frame: pd.DataFrame, *conditions: str | None) -> Selection:
         if condition is not None:
             kept = select_rows(kept, condition)
     return Selection(kept, {"rows_used": len(kept), "rows_dropped": len(frame) - len(kept)})
+
+
+def selected_rows(engine: Engine, stored: StoredModel, table: Table | None, where: str | None) -> Selection | None:
+    """Of the request's table, with any scans on the model's scale, or else of the model's own data."""
+    if table:
+        selection = select(table.frame, where)
+        return replace(selection, frame=scans.in_windows(selection.frame, stored.windows))
+    if stored.dataset is not None:
+        return select(datasets.load(engine, stored.dataset), stored.where, where)
+    if where is not None:
+        raise InputError("`where` has nothing to filter, as this model was not fitted here. Give `dataset` or `rows`.")
+    return None
 
 
 def training_rows(engine: Engine, stored: StoredModel) -> pd.DataFrame:

@@ -17,11 +17,10 @@ from latentia.store import datasets, models
 from latentia.store.database import to_json
 from latentia.store.jobs import Claim, Order, Outcome
 from latentia.store.models import StoredModel
-from latentia.tables import scans
 from latentia.tables.columns import find_column
 from latentia.tables.table import Table
 from worker.devices import on_cpu
-from worker.kinds.inputs import DataRequest, Name, Selection, rehearse, select
+from worker.kinds.inputs import DataRequest, Name, rehearse, selected_rows
 
 GENERATIVE_FAMILIES = ("ppca", "gmm", "vae", "gan")
 REHEARSED_PEOPLE = 1000
@@ -52,7 +51,7 @@ def answer_with_data(
     options = VERB_OPTIONS[verb](**given, seed=seed_or_draw(request.seed))
     table = named_table(engine, request, options, runtime)
     selection = selected_rows(engine, stored, table, request.where)
-    data = scans.in_windows(selection.frame, stored.windows if table else {}) if selection else None
+    data = selection.frame if selection else None
     result = stored.model.run(verb, data, options, runtime)
     runtime.require_room_for(len(result.table))
     facts: dict[str, Any] = {"seed": options.seed, **(selection.counts if selection else {})}
@@ -62,16 +61,6 @@ def answer_with_data(
     elif table and table.notes:
         facts["notes"] = table.notes
     return replace(result, facts=facts | result.facts), data
-
-
-def selected_rows(engine: Engine, stored: StoredModel, table: Table | None, where: str | None) -> Selection | None:
-    if table:
-        return select(table.frame, where)
-    if stored.dataset is not None:
-        return select(datasets.load(engine, stored.dataset), stored.where, where)
-    if where is not None:
-        raise InputError("`where` has nothing to filter, as this model was not fitted here. Give `dataset` or `rows`.")
-    return None
 
 
 def covariates_of(request: object) -> Covariates:
@@ -134,8 +123,9 @@ def run(engine: Engine, claim: Claim, runtime: Runtime) -> Outcome:
     facts = dict(result.facts)
     notes = [f"Made by {verb} with model {model_id}.", *facts.pop("warnings", []), *facts.pop("notes", [])]
     notes += [f"{name}: {to_json(value)}" for name, value in facts.items()]
+    report = {"warnings": result.facts.get("warnings", [])}
     origin = origin_of(result, stored, request, data)
-    return Outcome(dataset=datasets.pack(numbered(result.table), request.save_as, notes, origin))
+    return Outcome(dataset=datasets.pack(numbered(result.table), request.save_as, notes, origin), report=report)
 
 
 def origin_of(result: Result, stored: StoredModel, request: VerbRequest, data: pd.DataFrame | None) -> datasets.Origin:

@@ -104,7 +104,7 @@ def simulated(simulation: Simulation, keep: list[str]) -> Result:
 
     def lay_out(block: Block) -> pd.DataFrame:
         nonlocal done, undefined
-        undefined += np.count_nonzero(~np.isfinite(block.values) & (seen.response >= 0))
+        undefined += int(np.count_nonzero(~np.isfinite(block.values) & (seen.response >= 0)))
         numbers = np.arange(done + 1, (done := done + len(block.values)) + 1)
         own, kept = repeated(len(numbers))
         columns = {"replicate": numbers.repeat(len(firsts))} | own
