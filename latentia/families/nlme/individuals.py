@@ -136,12 +136,11 @@ class Individuals:
             label: _shrinkage(self.weighted_residuals[usable & (seen.response == k)]) for k, label in enumerate(labels)
         }
 
-    def read(self, readout: Readout, *, on: Design | None = None) -> Floats:
-        """At each sample, or at those of another design for the same subjects."""
+    def read(self, readout: Readout, *, typical: bool = False, on: Design | None = None) -> Floats:
+        """At each sample, or at those of another design for the same subjects. `typical` puts the latents at 0."""
+        inputs = self.population.inputs(0 * self.latents, self.cluster + 1.0) if typical else self.inputs
         weights = self.population.weights
-        return read_samples(
-            on or self.design, self.inputs, readout, self.runtime, with_tangents=not on, weights=weights
-        )
+        return read_samples(on or self.design, inputs, readout, self.runtime, with_tangents=not on, weights=weights)
 
     @cached_property
     def moments(self) -> Floats:
