@@ -12,7 +12,6 @@ from pandas.api.extensions import ExtensionArray
 
 from latentia.arrays import Floats
 from latentia.errors import DataError, LimitError
-from latentia.features.frames import Cells, cells_of
 from latentia.features.kinds import MOST_LEVELS, Kind, kind_of
 from latentia.features.rounding import (
     MOST_DECIMALS,
@@ -24,6 +23,7 @@ from latentia.features.rounding import (
 )
 from latentia.tables.cells import spell
 from latentia.tables.columns import CENSORED_VALUE, numbers, require_column
+from latentia.tables.frames import Cells, cells_of
 from latentia.tables.notes import counted, quoted
 from latentia.tables.rows import row_at
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from latentia.errors import InputError
 from latentia.features.column import Column
-from latentia.features.frames import Cells, cells_of, frame_of
 from latentia.tables.columns import require_column
+from latentia.tables.frames import Cells, cells_of, frame_of
 
 
 def require_data(data: pd.DataFrame | None, keep: list[str]) -> pd.DataFrame:

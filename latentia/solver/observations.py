@@ -13,6 +13,7 @@ from latentia.language.filters import evaluate_on
 from latentia.language.model import Definition
 from latentia.tables.columns import find_column, numbers
 from latentia.tables.events import Events
+from latentia.tables.frames import rows_of
 from latentia.tables.rows import row_at
 
 
@@ -33,7 +34,7 @@ def read_observations(model: Definition, events: Events) -> Observations:
     rows = np.flatnonzero(events.is_sample)
     if not len(rows):
         raise DataError("The table has no samples. Add rows with EVID 0, or no AMT, at the times wanted.")
-    samples, is_ignored = events.table.iloc[rows], events.is_ignored[rows]
+    samples, is_ignored = rows_of(events.table, rows), events.is_ignored[rows]
     if (bound := find_column(samples, "LIMIT")) and "LIMIT" not in map(str.upper, model.input_columns):
         message = "censoring to an interval is not supported. Remove the column to censor on one side alone."
         _refuse((events.censored[rows] != 0) & samples[bound].notna().to_numpy(), samples, bound, message)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from latentia.errors import DataError
 from latentia.tables.cells import OTHER_MISSING, matches
+from latentia.tables.frames import cells_of
 from latentia.tables.notes import quoted
 from latentia.tables.numerals import PLAIN_NUMBER
 from latentia.tables.pictures import is_picture_column
@@ -58,11 +59,10 @@ def require_column(frame: pd.DataFrame, name: str, why: str) -> str:
 
 def numbers(frame: pd.DataFrame, column: str) -> NDArray[np.float64]:
     """A fresh array of the column's values, with NaN where one is missing."""
-    cells = frame[column]
-    if cells.dtype.kind in "fiub":
-        values = cells.to_numpy(dtype=np.float64, copy=True)
+    if (stored := cells_of(frame, column)).dtype.kind in "fiub":
+        values = np.array(stored, np.float64)
         faulty = np.isinf(values)
-    elif is_picture_column(cells):
+    elif is_picture_column(cells := frame[column]):
         raise DataError("This column holds pictures, and numbers are needed. Name another column.", column=column)
     else:
         text = pa.array(cells.astype("str"), pa.large_string())
@@ -72,7 +72,7 @@ def numbers(frame: pd.DataFrame, column: str) -> NDArray[np.float64]:
         faulty = ~np.isfinite(values) & cells.notna().to_numpy() & ~matches(text, OTHER_MISSING)
     if faulty.any():
         first = int(faulty.argmax())
-        value = str(cells.iloc[first])
+        value = str(stored[first])
         raise DataError(f"{quoted(value)} is not a finite number. {_remedy(value)}", row_at(frame, first), column)
     return values
 

@@ -10,6 +10,7 @@ import pandas as pd
 from latentia.errors import DataError
 from latentia.tables.cells import RawTable, column_from_values
 from latentia.tables.column_types import type_columns
+from latentia.tables.frames import frame_of
 from latentia.tables.layout import drop_marked_rows, settle_names
 from latentia.tables.picture_intake import take_in_picture_columns
 
@@ -32,7 +33,7 @@ def typed(raw: RawTable) -> Table:
         raise DataError("The table has no data rows. Send column names and at least one row of values.")
     take_in_picture_columns(raw, rows)
     index = pd.RangeIndex(1, len(rows) + 1) if rows[-1] == len(rows) else pd.Index(rows)
-    return Table(pd.DataFrame(type_columns(raw, rows), index=index, copy=False), raw.notes)
+    return Table(frame_of(type_columns(raw, rows), index), raw.notes)
 
 
 def table_of_columns(columns: Mapping[str, Sequence[Any]], notes: list[str]) -> Table:

@@ -15,6 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from latentia.tables.cells import TEXT, matches
+from latentia.tables.frames import all_cells
 from latentia.tables.numerals import PLAIN_NUMBER
 
 MEDIA_TYPES = {
@@ -43,7 +44,7 @@ class TableWriter:
         self._separator = b""
 
     def add(self, frame: pd.DataFrame) -> None:
-        names, columns = [str(name) for name in frame.columns.tolist()], [cells.values for _, cells in frame.items()]
+        names, columns = [str(name) for name in frame.columns.tolist()], all_cells(frame)
         if self._format == "json":
             return self._add_records(names, columns)
         table = pa.table([_to_arrow(cells) for cells in columns], names=names)

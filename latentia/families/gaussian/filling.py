@@ -12,8 +12,8 @@ from latentia.arrays import Floats
 from latentia.errors import InputError
 from latentia.families.gaussian.density import Filling
 from latentia.families.gaussian.layout import Layout, Rows
-from latentia.features.frames import Cells, cells_of
 from latentia.tables.cells import spell
+from latentia.tables.frames import Cells, cells_of
 
 BISECTIONS = 60
 

@@ -23,11 +23,11 @@ from latentia.families.generative_charts import LATENT_SPACE, REAL_VS_SYNTHETIC
 from latentia.families.options import EncodeOptions, PredictOptions, ScoreOptions, SimulateOptions
 from latentia.families.views import View
 from latentia.features.column import Column, value_matrix
-from latentia.features.frames import frame_of
 from latentia.features.results import require_data, restored_cells, row_table
 from latentia.inference.splits import split_rows
 from latentia.runtime import Runtime
 from latentia.tables.columns import require_column
+from latentia.tables.frames import frame_of
 
 CELLS_AT_ONCE = 1_000_000
 MOST_ASSESSED_ROWS = 20_000

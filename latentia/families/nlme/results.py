@@ -17,6 +17,7 @@ from latentia.solver.design import Design
 from latentia.tables.cells import TEXT
 from latentia.tables.column_types import as_text
 from latentia.tables.columns import require_column
+from latentia.tables.frames import cells_of, frame_of
 
 Columns = dict[str, Any]
 
@@ -34,14 +35,14 @@ def identify(design: Design, rows: Ints) -> Columns:
 
 def copied(design: Design, names: list[str], rows: Ints) -> Columns:
     table = design.events.table
-    return {name: table[require_column(table, name, "it is to be copied")].array.take(rows) for name in names}
+    return {name: cells_of(table, require_column(table, name, "it is to be copied")).take(rows) for name in names}
 
 
 def copied_by_subject(design: Design, names: list[str]) -> Columns:
     """Each subject's first value."""
     table, subject = design.events.table, design.events.subject
     columns = {name: table[require_column(table, name, "it is to be copied")] for name in names}
-    return {name: cells.groupby(subject).first().array for name, cells in columns.items()}
+    return {name: cells.groupby(subject).first().values for name, cells in columns.items()}
 
 
 def telling_columns(design: Design) -> list[str]:
@@ -62,7 +63,14 @@ def table_of(own: Columns, *asked: Columns) -> pd.DataFrame:
                 columns[name] = values
             elif not pd.Series(columns[name]).astype(object).equals(pd.Series(values).astype(object)):
                 raise InputError(f"The result has a column {name} of its own. Rename yours, or leave it out.")
-    return pd.DataFrame(columns, copy=False)
+    arrays = {name: cells if _is_typed(cells) else pd.Series(cells).values for name, cells in columns.items()}
+    return frame_of(arrays, len(next(iter(arrays.values()))))
+
+
+def _is_typed(cells: Any) -> bool:
+    return (
+        cells.dtype.kind in "fiub" if isinstance(cells, np.ndarray) else isinstance(cells, pd.arrays.ArrowStringArray)
+    )
 
 
 def predicted(individuals: Individuals, asked: Columns, keep: list[str]) -> pd.DataFrame:

@@ -82,7 +82,8 @@ def _recorded_subjects(design: Design, options: SimulateOptions) -> pd.DataFrame
     names = options.keep + exposure.target_columns(options.metrics)
     require_own_names(names, exposure.MEASURES)
     one = results.table_of(
-        {"regimen": "as recorded", "ID": design.events.ids}, results.copied_by_subject(design, names)
+        {"regimen": ["as recorded"] * design.subject_count, "ID": design.events.ids},
+        results.copied_by_subject(design, names),
     )
     for name, text in exposure.target_tests(options.metrics):
         if name in names:

@@ -26,7 +26,6 @@ from latentia.families.supervised.reader import Reader, require_room, shapes_for
 from latentia.families.supervised.study import Study
 from latentia.families.supervised.targets import TargetCoding, label_matrix, log_jacobians
 from latentia.families.views import View
-from latentia.features.frames import cells_of, frame_of
 from latentia.features.inputs import coded_width
 from latentia.features.results import require_data
 from latentia.inference.splits import shared_subjects, subject_column
@@ -36,6 +35,7 @@ from latentia.networks.layers import require_modest_size
 from latentia.networks.weights import load_weights, weights_of
 from latentia.runtime import Runtime
 from latentia.tables.columns import find_column
+from latentia.tables.frames import cells_of, frame_of
 
 INTERVAL = 0.9
 THUMBNAIL_SIDE = 16

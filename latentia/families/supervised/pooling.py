@@ -12,10 +12,10 @@ from torch import Tensor
 
 from latentia.errors import DataError
 from latentia.families.supervised.reader import Inputs
-from latentia.features.frames import cells_of
 from latentia.features.results import row_table
 from latentia.inference.splits import Positions
 from latentia.tables.columns import require_column
+from latentia.tables.frames import cells_of
 from latentia.tables.rows import row_at
 
 

@@ -12,9 +12,9 @@ from latentia.arrays import Floats
 from latentia.errors import DataError, InputError
 from latentia.families.specs.supervised import SupervisedSpec, Target
 from latentia.features.column import Column
-from latentia.features.frames import Cells
 from latentia.features.kinds import FEW_VALUES
 from latentia.tables.columns import require_column
+from latentia.tables.frames import Cells
 from latentia.tables.pictures import is_picture_column
 from latentia.tables.rows import row_at
 

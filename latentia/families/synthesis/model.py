@@ -28,13 +28,13 @@ from latentia.families.synthesis.preparation import Coding, Material, Plan, requ
 from latentia.families.synthesis.table import TableCoding
 from latentia.families.views import View, learning_curve
 from latentia.features.column import Column
-from latentia.features.frames import Cells, cells_of, frame_of
 from latentia.features.inputs import InputCoding
 from latentia.features.results import require_data, restored_cells, row_table
 from latentia.features.selection import require_rows
 from latentia.networks.devices import seeded, start_training
 from latentia.networks.weights import load_weights, weights_of
 from latentia.runtime import Runtime
+from latentia.tables.frames import Cells, cells_of, frame_of
 
 PIXELS_A_ROW = 100  # a picture counts against the limit on rows as about this many pixels to a row
 MOST_ASSESSED_ROWS = 20_000

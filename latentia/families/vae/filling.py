@@ -9,8 +9,8 @@ from latentia.families.options import PredictOptions
 from latentia.families.synthesis.copula import Matrix
 from latentia.families.vae.completion import completions
 from latentia.families.vae.table import TableAutoencoder
-from latentia.features.frames import Cells
 from latentia.runtime import Runtime
+from latentia.tables.frames import Cells
 
 DRAWS = 256
 
