@@ -5,26 +5,24 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import stats
 from scipy.linalg import solve_triangular
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from latentia.arithmetic import ARRAYS
+from latentia.arrays import Floats, Ints
 from latentia.distributions.base import Censorable, Distribution
-
-Array = NDArray[Any]
 
 
 def prediction_errors(
-    observed: Array,
-    censored: Array,
-    draws: Array,
-    first: Array,
+    observed: Floats,
+    censored: Ints,
+    draws: Floats,
+    first: Ints,
     kinds: Sequence[Distribution],
-    kind_of: Array,
+    kind_of: Ints,
     rng: np.random.Generator,
-) -> dict[str, Array]:
+) -> dict[str, Floats]:
     """`draws` is [replicates, samples], and subject s has the samples first[s]:first[s + 1]."""
     plain, decorrelated = np.empty((2, len(observed)))
     for start, end in pairwise(first):
@@ -47,28 +45,29 @@ def prediction_errors(
     return {"EPRED": draws.mean(axis=0, dtype=float), "NPD": plain, "NPDE": decorrelated}
 
 
-def _impute(values: Array, side: int, rng: np.random.Generator) -> None:
+def _impute(values: Floats, side: int, rng: np.random.Generator) -> None:
     """Each value beyond the limit, which is the first, becomes one of the draws beyond it."""
     beyond = np.flatnonzero(side * (values[0] - values) >= 0)
     if len(beyond) > 1:
         values[beyond] = rng.choice(values[beyond[1:]], len(beyond))
 
 
-def _normal_score(both: Array) -> Array:
+def _normal_score(both: Floats) -> Floats:
     below = (both[1:] < both[0]).sum(axis=0) + (both[1:] == both[0]).sum(axis=0) / 2
     return ndtri((below + 0.5) / len(both))
 
 
-def npde_summary(errors: Array) -> dict[str, Any]:
+def npde_summary(errors: Floats, replicates: int, rng: np.random.Generator) -> dict[str, Any]:
     """Tests of a mean of 0, a variance of 1 and a normal shape."""
-    if len(errors) < 8:
+    if (count := len(errors)) < 8:
         return {}
-    count, variance = len(errors), float(errors.var(ddof=1))
-    tail = float(stats.chi2.cdf(variance * (count - 1), count - 1))
+    # Ranks are coarse and cut the tails off, which a large table would show. Spread over its rank, an error is normal.
+    smooth = ndtri(ndtr(errors) + rng.uniform(-0.5, 0.5, count) / (replicates + 1))
+    tail = float(stats.chi2.cdf(smooth.var() * count, count - 1))
     return {
         "mean": float(errors.mean()),
-        "variance": variance,
+        "variance": float(errors.var(ddof=1)),
         "p_mean": float(stats.ttest_1samp(errors, 0).pvalue),
         "p_variance": 2 * min(tail, 1 - tail),
-        "p_shape": float(stats.kstest(stats.zscore(errors), "norm").pvalue),
+        "p_shape": float(stats.normaltest(smooth).pvalue),
     }

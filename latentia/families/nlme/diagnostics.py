@@ -20,7 +20,6 @@ from latentia.solver.grid import on_grid, stretches
 CURVE_POINTS = 120
 SHOWN_SUBJECTS, SHOWN_COVARIATES = 12, 8
 MOST_LEVELS = 20
-ASSESSMENT_REPLICATES = 400
 MAX_KEPT_DRAWS = 200_000_000
 EVENT_COLUMNS = {
     "ID",
@@ -103,25 +102,7 @@ def npde(simulation: Simulation) -> Result:
     if len(kinds) > 1:
         own["response"] = np.array(design.model.response_labels)[seen.response[used]]
     table = pd.DataFrame(own).sort_values("row", kind="stable")
-    return Result(table, npde_summary(found["NPDE"]), charts.npde(table))
-
-
-def assessment(scores: Result, individuals: Individuals, simulation: Simulation) -> dict[str, Any]:
-    """How well the population model predicts subjects that it has not seen, by response."""
-    design, seen = individuals.design, individuals.design.observations
-    draws = np.concatenate([block.values for block in simulation.blocks()], dtype=np.float32)
-    lower, upper = np.quantile(draws, [0.05, 0.95], axis=0)
-    errors = {"PRED": individuals.typical_moments[:, 0] - seen.value, "IPRED": individuals.moments[:, 0] - seen.value}
-    responses = {}
-    for index, label in enumerate(design.model.response_labels):
-        if (own := seen.is_fitted & (seen.censored == 0) & (seen.response == index)).any():
-            covered = float(np.mean(((lower <= seen.value) & (seen.value <= upper))[own]))
-            responses[label] = {"samples": int(own.sum()), "coverage_90": covered} | {
-                name: {"bias": float(error[own].mean()), "rmse": float(np.sqrt(np.mean(error[own] ** 2)))}
-                for name, error in errors.items()
-            }
-    totals = {name: float(scores.table[name].sum()) for name in ("log_likelihood", "ofv")}
-    return scores.facts | totals | {"subjects": design.subject_count, "responses": responses}
+    return Result(table, npde_summary(found["NPDE"], simulation.replicates, rng), charts.npde(table))
 
 
 def baseline_covariates(design: Design, asked: list[str]) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from latentia.errors import CancelledError, DataError, InputError
 from latentia.families import options as asked
 from latentia.families.base import Artifact, Holdout, Model, Result
 from latentia.families.nlme import bootstrap, diagnostics, fitting, library, scenarios, screening, subjects
+from latentia.families.nlme.assessment import assessment
 from latentia.families.nlme.charts import charts_of
 from latentia.families.nlme.dosing_checks import require_doses, require_sound_dosing, undosed_subjects
 from latentia.families.nlme.estimation import Estimation, choose_method
@@ -256,10 +257,11 @@ class NlmeModel(Model):
 
     def assess(self, data: pd.DataFrame, training: pd.DataFrame, seed: int, runtime: Runtime) -> dict[str, Any]:
         design, population = self._bind_values(data, asked.Options())
-        simulation = Simulation(design, [population], diagnostics.ASSESSMENT_REPLICATES, seed, runtime)
         runtime.report(stage="assessing")
-        scores = self.score(data, asked.ScoreOptions(seed=seed), runtime)
-        return diagnostics.assessment(scores, self._individuals(design, population, runtime), simulation)
+        # `focei` is the default wherever the data allow it.
+        usual = None if self.summary["method"] == "focei" else self.summary["method"]
+        method = choose_method(usual, design.model, design.structure.censored)
+        return assessment(self._individuals(design, population, runtime), method, seed)
 
     def _simulate(
         self,

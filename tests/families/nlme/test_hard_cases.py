@@ -180,6 +180,17 @@ def test_assessment_of_new_subjects():
     assert report["responses"]["DV"]["coverage_90"] == pytest.approx(0.9, abs=0.02)
 
 
+@pytest.mark.parametrize(
+    "response", ["Normal(3 * e, sd=4) lloq=4", "Normal(sqrt(2.8 + e), sd=4)", "Poisson(exp(e / 3))"]
+)
+def test_the_true_model_covers_nine_in_ten_despite_censoring_ties_and_failed_draws(response):
+    code = f"latent e ~ Normal(var=1)\nobserve DV ~ {response}"
+    data = trial(code, "TIME\n1", 1000).dropna(subset="DV")
+    report = define(code).assess(data, data, 2, Runtime())
+    assert report["responses"]["DV"]["coverage_90"] == pytest.approx(0.9, abs=0.025)
+    assert ("censored" in " ".join(report.get("warnings", []))) == ("lloq" in response)
+
+
 def test_a_misspelt_level_in_a_target_is_refused_on_recorded_doses_too():
     code, data = example("warfarin")
     metrics = {"variable": "cp", "window": [0, 24], "target": 'SEX == "female"', "per": "subject"}
