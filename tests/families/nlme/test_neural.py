@@ -201,6 +201,8 @@ def test_a_peak_between_samples_counts_as_leaving_the_data(saturable):
     found = run(model, "predict", "ID,TIME,AMT\n1,0,10\n1,8,0\n1,9,20\n1,22,0", outputs=["central"])
     assert found["central"].max() < 10
     assert found["extrapolated"].tolist() == [False, True]
+    unsampled_last = "ID,TIME,AMT\n1,0,10\n1,8,0\n2,0,30\n2,9,30"
+    assert run(model, "predict", unsampled_last)["extrapolated"].tolist() == [False]
 
     def warnings(amount):
         regimens = {"later": [{"amount": 5}, {"amount": amount, "time": 12}]}

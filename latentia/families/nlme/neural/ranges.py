@@ -21,6 +21,7 @@ from latentia.solver.grid import FEWEST_IN_SEGMENT, on_grid, stretches
 from latentia.solver.solution import Solution
 
 Ranges = dict[str, list[dict[str, Any]]]  # by network: the `name`, `min` and `max` of each input
+Visits = Iterator[tuple[Design, int, bool, dict[str, Floats]]]
 MARGIN = 0.1  # of a range's width
 LEAST_DRAWS = 200
 NOTABLE_SHARE = 0.05  # of simulated subjects; a few always lie beyond those that were seen
@@ -29,7 +30,7 @@ NOTABLE_SHARE = 0.05  # of simulated subjects; a few always lie beyond those tha
 def fitted_ranges(individuals: Individuals) -> Ranges:
     model = individuals.design.model
     ends: dict[str, list[Floats]] = {name: [] for name in model.layers}
-    for _, _, _, seen in _visits(individuals.design, individuals.population, individuals.inputs, individuals.runtime):
+    for _, _, _, seen in _own_visits(individuals):
         for name, inputs in seen.items():
             ends[name] += [np.nanmin(inputs, axis=(0, 1)), np.nanmax(inputs, axis=(0, 1))]
     return {
@@ -49,17 +50,16 @@ def extrapolated(individuals: Individuals, ranges: Ranges) -> tuple[Any, list[st
     """For each sample, whether a network is out of its range there or, if it feeds the states, has been before."""
     design = individuals.design
     flags, strayed = np.zeros(len(design.observations.row), bool), _Strays(design.model, ranges)
-    sample_stretch, sample_time = _places(design)
-    since = np.full(sample_stretch.max() + 1, np.inf)
-    for part, first, is_grid, seen in _visits(design, individuals.population, individuals.inputs, individuals.runtime):
+    row_stretch, sample_rows = stretches(design.events), design.observations.row
+    since = np.full(row_stretch[-1] + 1, np.inf)
+    for part, first, is_grid, seen in _own_visits(individuals):
         is_out = strayed.note(seen)
         if is_grid:
-            stretch, time = _places(part)
-            offset = stretches(design.events)[design.events.first_row[first]]
-            np.minimum.at(since, offset + stretch[is_out], time[is_out])
+            rows, offset = part.observations.row[is_out], row_stretch[design.events.first_row[first]]
+            np.minimum.at(since, offset + stretches(part.events)[rows], part.events.time[rows])
         else:
             flags[design.samples.first[first] :][: len(is_out)] = is_out
-    flags |= sample_time >= since[sample_stretch]
+    flags |= design.events.time[sample_rows] >= since[row_stretch[sample_rows]]
     if not flags.any():
         return flags, []
     return flags, [strayed.warning(f"{flags.sum():,} of {len(flags):,} predictions, marked `extrapolated`,")]
@@ -71,13 +71,13 @@ def simulation_warnings(
     """From subjects drawn on the design, followed to their last row or to the end of the metrics' window."""
     until = options.metrics.window[1] if options.metrics else -np.inf
     strayed, count = _Strays(design.model, ranges), design.subject_count
-    repeats, is_out = -(-LEAST_DRAWS // count), []
+    repeats = -(-LEAST_DRAWS // count)
     inputs = population.inputs(*spread_latents(design.model, population, count * repeats)).reshape(repeats, count, -1)
-    for own in inputs:
-        is_out.append(np.zeros(count, bool))
-        for part, first, _, seen in _visits(design, population, own, runtime, until):
-            is_out[-1][first + part.sample_subject[strayed.note(seen)]] = True
-    share = float(np.mean(is_out))
+    is_out = np.zeros((repeats, count), bool)
+    for part, first, _, seen in _visits(design, population, inputs, runtime, until):
+        repeat, sample = np.nonzero(strayed.note(seen).reshape(repeats, -1))
+        is_out[repeat, first + part.sample_subject[sample]] = True
+    share = float(is_out.mean())
     return [strayed.warning(f"About {share:.0%} of the subjects")] if share > NOTABLE_SHARE or strayed.is_data else []
 
 
@@ -121,20 +121,23 @@ class _Strays:
         )
 
 
-def _visits(
-    design: Design, population: Population, inputs: Floats, runtime: Runtime, until: float = -np.inf
-) -> Iterator[tuple[Design, int, bool, dict[str, Floats]]]:
+def _own_visits(individuals: Individuals) -> Visits:
+    return _visits(individuals.design, individuals.population, individuals.inputs[None], individuals.runtime)
+
+
+def _visits(design: Design, population: Population, inputs: Floats, runtime: Runtime, until: float = -np.inf) -> Visits:
     """Parts of the design, each with its first subject, whether it is a grid, and the networks' inputs on it.
 
-    A network that feeds the states also works between the samples, as at the peak after a dose.
+    `inputs` is [repeats, subjects, inputs], and each repeat has all of a part's samples. A network that feeds the
+    states also works between the samples, as at the peak after a dose.
     """
     model = design.model
     moves = model.feeds_states or until > -np.inf
-    groups = split(design.subject_costs * (FEWEST_IN_SEGMENT if moves else 1), threads=1)
+    groups = split(design.subject_costs * len(inputs) * (FEWEST_IN_SEGMENT if moves else 1), threads=1)
 
     def read(part: Design, subjects: Ints) -> dict[str, Floats]:
-        batch = Batch(part, np.arange(len(subjects)), runtime, with_tangents=False)
-        solution = Solution(batch, inputs[subjects], weights=population.weights)
+        batch = Batch(part, np.tile(np.arange(len(subjects)), len(inputs)), runtime, with_tangents=False)
+        solution = Solution(batch, np.concatenate(inputs[:, subjects]), weights=population.weights)
         return by_network(model, solution.read(readouts.network_inputs))
 
     for subjects in groups:
@@ -146,8 +149,3 @@ def _visits(
         if moves and (ends > starts).any():
             grid = on_grid(part, starts, ends, FEWEST_IN_SEGMENT, [0])
             yield grid, int(subjects[0]), True, read(grid, subjects)
-
-
-def _places(design: Design) -> tuple[Ints, Floats]:
-    """The stretch and the time of each sample."""
-    return stretches(design.events)[design.observations.row], design.events.time[design.observations.row]
