@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from latentia.arithmetic import ARRAYS
+from latentia.arrays import Flags, Floats
 from latentia.errors import DataError, InputError, ModelError
 from latentia.language.expressions import Call, Expression, Name, Number, apply, names_in, text_test
 from latentia.language.parser import parse_expression
@@ -24,13 +24,13 @@ def select_rows(frame: pd.DataFrame, expression: str) -> pd.DataFrame:
     return chosen
 
 
-def _refuse_lost_events(frame: pd.DataFrame, is_chosen: NDArray[np.bool_], expression: str) -> None:
+def _refuse_lost_events(frame: pd.DataFrame, is_chosen: Flags, expression: str) -> None:
     """A filter on the kind of sample would drop the rows that carry scans, and leave the earlier scan in force."""
     kind, ids = find_column(frame, "EVID"), find_column(frame, "ID")
-    read = {_column(frame, name.name) for name in names_in(parse_expression(expression))}
+    read = _columns_read(frame, parse_expression(expression))
     if kind is None or ids is None or kind in read:
         return
-    is_blank = frame[list(read)].isna().any(axis=1)
+    is_blank = frame[read].isna().any(axis=1)
     if (lost := ~is_chosen & is_blank & (frame[kind] == 2) & frame[ids].isin(frame[ids][is_chosen])).any():
         raise DataError(
             f"`{expression[:200]}` drops this event for its empty cell. Start it with `EVID == 2 or` to keep such "
@@ -52,7 +52,7 @@ def parse_option(expression: str, option: str) -> Expression:
         return parse_expression(expression)
 
 
-def matching_rows(frame: pd.DataFrame, expression: str, option: str) -> NDArray[np.bool_]:
+def matching_rows(frame: pd.DataFrame, expression: str, option: str) -> Flags:
     parsed = parse_option(expression, option)
     with _blamed_on(option, expression):
         verdict = evaluate_on(frame, parsed)
@@ -68,13 +68,13 @@ def matching_rows(frame: pd.DataFrame, expression: str, option: str) -> NDArray[
     return verdict != 0
 
 
-def evaluate_on(frame: pd.DataFrame, expression: Expression) -> NDArray[np.float64]:
+def evaluate_on(frame: pd.DataFrame, expression: Expression) -> Floats:
     """A number for each row. A missing value equals nothing, and makes any other operation NaN."""
     with np.errstate(all="ignore"):
         return np.broadcast_to(_evaluate(frame, expression), len(frame)).astype(float)
 
 
-def equals_text(column: pd.Series, text: str) -> NDArray[np.bool_]:
+def equals_text(column: pd.Series, text: str) -> Flags:
     if not pd.api.types.is_numeric_dtype(column):
         return np.asarray(column.array == text, bool)
     return (column == pd.to_numeric(text, errors="coerce")).to_numpy(bool)
@@ -84,7 +84,11 @@ def _column(frame: pd.DataFrame, name: str) -> str:
     return require_column(frame, name, "A condition reads it.")
 
 
-def _evaluate(frame: pd.DataFrame, expression: Expression) -> NDArray[np.float64] | np.float64:
+def _columns_read(frame: pd.DataFrame, expression: Expression) -> list[str]:
+    return list(dict.fromkeys(_column(frame, name.name) for name in names_in(expression)))
+
+
+def _evaluate(frame: pd.DataFrame, expression: Expression) -> Floats | np.float64:
     if test := text_test(expression):
         name, text, must_equal = test
         return (equals_text(frame[_column(frame, name)], text) == must_equal).astype(float)
@@ -102,7 +106,7 @@ def _evaluate(frame: pd.DataFrame, expression: Expression) -> NDArray[np.float64
             first = evaluate_on(frame, left)
             settled = (first == 0) if logic == "and" else (first != 0) & ~np.isnan(first)
             second = np.full(len(frame), np.nan)
-            second[~settled] = evaluate_on(frame[~settled], right)
+            second[~settled] = evaluate_on(frame[_columns_read(frame, right)][~settled], right)
             either_way = apply(ARRAYS, logic, [first, second]), apply(ARRAYS, logic, [second, first])
             return np.fmax(*either_way)
         case Call(operation, arguments) if operation != "missing":

@@ -26,7 +26,6 @@ csv.field_size_limit(2**31 - 1)  # a cell may hold a picture
 
 
 def read_delimited(text: str) -> RawTable:
-    check_size(rows=max(text.count("\n"), text.count("\r")) - HEAD_ROWS)
     lines = [line[0] for line in islice(LINE.finditer(text), HEAD_ROWS)]
     # A picture's URL has a semicolon and a comma of its own.
     delimiter = _find_delimiter([DATA_URL.sub("picture", line) for line in lines])
@@ -39,7 +38,7 @@ def read_delimited(text: str) -> RawTable:
     body = text[sum(map(len, lines[: line_ends[header]])) :].rstrip("\r\n")
     breaks = body.count("\n") + (body.count("\r") - body.count("\r\n") if "\r" in body else 0)
     check_size(rows=breaks, columns=len(names), absent_cells=breaks * len(names) - len(body))
-    columns = _read_regular(body, delimiter, len(names)) or _read_irregular(body, delimiter, names, notes)
+    columns = _read_regular(body, delimiter, len(names), breaks) or _read_irregular(body, delimiter, names, notes)
     raw = RawTable(names, columns, notes, has_semicolons=delimiter == ";")
     clear_grid(raw)
     return raw
@@ -101,7 +100,7 @@ def _find_delimiter(head: list[str]) -> str:
     return " " if is_spaced else best
 
 
-def _read_regular(body: str, delimiter: str, width: int) -> list[pa.Array] | None:
+def _read_regular(body: str, delimiter: str, width: int, breaks: int) -> list[pa.Array] | None:
     """The fast way, for files whose rows all have the header's width and take one line each."""
     has_quotes = '"' in body
     if delimiter == " " or (has_quotes and (f'{delimiter} "' in body or body.count('"') % 2)):
@@ -116,10 +115,9 @@ def _read_regular(body: str, delimiter: str, width: int) -> list[pa.Array] | Non
         )
     except pa.ArrowInvalid:
         return None
-    columns = [column.combine_chunks() for column in table.columns]
     # Arrow lets a stray quote swallow the lines after it; the strict reader tells that from a line break in a cell.
-    spans_lines = has_quotes and table.num_rows <= max(body.count("\n"), body.count("\r"))
-    return None if spans_lines else columns
+    spans_lines = has_quotes and table.num_rows <= breaks
+    return None if spans_lines else [column.combine_chunks() for column in table.columns]
 
 
 def _read_irregular(body: str, delimiter: str, names: list[str], notes: list[str]) -> list[pa.Array]:

@@ -39,7 +39,8 @@ def _usual_dosing(design: Design) -> dict[str, Any]:
     amounts, rates = events.amount[is_usual], events.rate[is_usual]
     gaps = pd.Series(events.time[is_usual]).groupby(events.subject[is_usual]).diff().to_numpy()
     # After single doses, the time for which subjects were followed: it is right in any unit.
-    spans = pd.Series(events.time).groupby(events.subject).agg(np.ptp).to_numpy()
+    firsts = events.first_row[:-1]
+    spans = np.maximum.reduceat(events.time, firsts) - np.minimum.reduceat(events.time, firsts)
     intervals = (times[times > 0] for times in (events.interval[is_usual], gaps, spans))
     interval = next((np.median(times) for times in intervals if len(times)), INTERVAL)
     is_infused = rates > 0
