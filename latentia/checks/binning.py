@@ -1,7 +1,8 @@
 """Cuts a covariate into bins that keep ties together and follow the clusters of a sampling design."""
 
 import numpy as np
-from numpy.typing import NDArray
+
+from latentia.arrays import Floats, Ints
 
 FEW_VALUES = 20
 MOST_NOMINAL_VALUES = 100
@@ -12,7 +13,7 @@ BLUR = 0.04  # more would merge the early samples of a profile
 EVENNESS = 0.06  # low enough that a real cluster outweighs it
 
 
-def bin_starts(x: NDArray[np.float64], count: int | None) -> NDArray[np.float64]:
+def bin_starts(x: Floats, count: int | None) -> Floats:
     """The smallest value of each bin. There are `count` bins, if that is given and the values allow it."""
     values, weights = np.unique(x, return_counts=True)
     if count is None:
@@ -28,16 +29,14 @@ def bin_starts(x: NDArray[np.float64], count: int | None) -> NDArray[np.float64]
     return values[cuts[_cheapest_partition(cost, count, price_of_bin=np.log(len(x)))]]
 
 
-def _candidate_cuts(values: NDArray[np.float64], most: int) -> NDArray[np.int64]:
+def _candidate_cuts(values: Floats, most: int) -> Ints:
     """Positions in `values`, both ends included: the widest gap of each short run."""
     runs = np.array_split(np.arange(1, len(values)), min(most, len(values) - 1))
     widest = [run[(values[run] - values[run - 1]).argmax()] for run in runs]
     return np.array([0, *widest, len(values)])
 
 
-def _bin_costs(
-    values: NDArray[np.float64], weights: NDArray[np.int64], cuts: NDArray[np.int64], count: int | None
-) -> NDArray[np.float64]:
+def _bin_costs(values: Floats, weights: Ints, cuts: Ints, count: int | None) -> Floats:
     """cost[i, j] of a bin from cut i to cut j: its negative log-likelihood as one normal cluster of a mixture.
 
     Unlike a sum of squares, this tells 0.25 h from 0.5 h as readily as 24 h from 48 h. Where there are no clusters it
@@ -59,7 +58,7 @@ def _bin_costs(
     return np.where(is_bin, cost + np.where(size < smallest, 100.0 * total, 0), np.inf)
 
 
-def _blur(values: NDArray[np.float64], weights: NDArray[np.int64]) -> NDArray[np.float64]:
+def _blur(values: Floats, weights: Ints) -> Floats:
     """A least width for each value, so that many ties at 4 h do not part from a few samples at 4.05 h.
 
     It follows the distance to the nearer sixth of the data, which is short where sampling is dense.
@@ -70,7 +69,7 @@ def _blur(values: NDArray[np.float64], weights: NDArray[np.int64]) -> NDArray[np
     return np.maximum(BLUR * reach, np.diff(values).min() / np.sqrt(12))
 
 
-def _cheapest_partition(cost: NDArray[np.float64], count: int | None, price_of_bin: float) -> list[int]:
+def _cheapest_partition(cost: Floats, count: int | None, price_of_bin: float) -> list[int]:
     """The cut at which each bin starts, by dynamic programming over the number of bins."""
     best = np.where(np.arange(len(cost)) == 0, 0.0, np.inf)
     last_starts, totals = [], []

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from latentia.arrays import Floats, Ints
+from latentia.arrays import Flags, Floats, Ints
 from latentia.inference.conditional import chain_scores, cluster_loss, cluster_slopes
 from latentia.inference.cubature import Rule
 from latentia.inference.marginal import Evaluation
@@ -156,8 +156,8 @@ class Settled:
     draws: Draws
     losses: Floats  # minus each run's bound
     posteriors: Posteriors  # a last step on from the draws
-    is_settled: Any
-    is_at_kink: Any
+    is_settled: Flags
+    is_at_kink: Flags
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from latentia.arrays import Flags
 from latentia.errors import DataError
 from latentia.tables.notes import quoted
 
@@ -32,11 +31,11 @@ class RawTable:
     has_semicolons: bool = False  # such files often have decimal commas
 
 
-def flags(condition: pa.Array) -> NDArray[np.bool_]:
+def flags(condition: pa.Array) -> Flags:
     return (condition.fill_null(False) if condition.null_count else condition).to_numpy(zero_copy_only=False)
 
 
-def matches(text: pa.Array, pattern: str) -> NDArray[np.bool_]:
+def matches(text: pa.Array, pattern: str) -> Flags:
     return flags(pc.match_substring_regex(text, pattern))
 
 

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from latentia.arrays import Flags, Floats, Ints
 from latentia.errors import DataError
 from latentia.tables.cells import TEXT
 from latentia.tables.columns import find_column
@@ -19,7 +19,7 @@ DAY = 24 * HOUR
 LAST_DAY_NUMBER = 99_999  # past spreadsheets' serial dates, and short of 240131
 
 
-def calendar_hours(rows: EventRows, is_reset: NDArray[np.bool_]) -> NDArray[np.float64] | None:
+def calendar_hours(rows: EventRows, is_reset: Flags) -> Floats | None:
     """Hours since each subject's first row, or None where the table gives no dates or clock times to use."""
     time = find_column(rows.table, "TIME")
     dates = [column for name in DATE_COLUMNS if (column := find_column(rows.table, name))]
@@ -63,7 +63,7 @@ def _holds_clock_times(cells: pd.Series) -> bool:
     return cells.dtype.kind == "O" and bool(cells.astype("str").str.contains(r"^\d+:\d").any())
 
 
-def _time_of_day(rows: EventRows, column: str) -> NDArray[np.int64]:
+def _time_of_day(rows: EventRows, column: str) -> Ints:
     codes, cells = pd.factorize(rows.table[column])
     clocks = [re.fullmatch(CLOCK, "0:00" if cell == "0" else cell) for cell in cells]
     hours = np.array([clock_hours(clock) if clock else np.nan for clock in clocks])[codes]
@@ -71,7 +71,7 @@ def _time_of_day(rows: EventRows, column: str) -> NDArray[np.int64]:
     return np.rint(hours * HOUR).astype(np.int64)
 
 
-def _moments(rows: EventRows, column: str) -> NDArray[np.int64]:
+def _moments(rows: EventRows, column: str) -> Ints:
     cells = rows.table[column]
     rows.refuse(cells.isna().to_numpy(), column, "The date is missing. Give every row its date.")
     not_a_date = "{value} is not a date. Write the dates as YYYY-MM-DD."
@@ -95,7 +95,7 @@ def _moments(rows: EventRows, column: str) -> NDArray[np.int64]:
     return dates.values.astype(np.int64)[codes]
 
 
-def _days(rows: EventRows, column: str, time_of_day: NDArray[np.int64]) -> NDArray[np.int64]:
+def _days(rows: EventRows, column: str, time_of_day: Ints) -> Ints:
     moments = _moments(rows, column)
     rows.refuse(
         (moments % DAY != 0) & (moments % DAY != time_of_day),
@@ -106,7 +106,7 @@ def _days(rows: EventRows, column: str, time_of_day: NDArray[np.int64]) -> NDArr
     return moments - moments % DAY
 
 
-def _changes(rows: EventRows, column: str) -> NDArray[np.bool_]:
+def _changes(rows: EventRows, column: str) -> Flags:
     codes, _ = pd.factorize(rows.table[column])
     return rows.follows_own_subject & (codes != np.roll(codes, 1))
 
@@ -122,7 +122,7 @@ def _refuse_unread_days(rows: EventRows) -> None:
             )
 
 
-def _is_hour_of_day(rows: EventRows, time: str, date: str, is_reset: NDArray[np.bool_]) -> bool:
+def _is_hour_of_day(rows: EventRows, time: str, date: str, is_reset: Flags) -> bool:
     """Beside dates, a numeric TIME is the hour of the day to NONMEM, and elapsed time to most other people."""
     hours = rows.values(time)
     is_new_day = _changes(rows, date) & ~is_reset

@@ -7,8 +7,8 @@ import weakref
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from latentia.arrays import Floats
 from latentia.errors import DataError
 from latentia.tables.cells import OTHER_MISSING, matches
 from latentia.tables.frames import cells_of
@@ -57,7 +57,7 @@ def require_column(frame: pd.DataFrame, name: str, why: str) -> str:
     raise DataError(f"The table has no column {name}: {why.rstrip('.')}. Add it, or rename a column. {hint}")
 
 
-def numbers(frame: pd.DataFrame, column: str) -> NDArray[np.float64]:
+def numbers(frame: pd.DataFrame, column: str) -> Floats:
     """A fresh array of the column's values, with NaN where one is missing."""
     if (stored := cells_of(frame, column)).dtype.kind in "fiub":
         values = np.array(stored, np.float64)

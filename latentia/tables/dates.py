@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from latentia.arrays import Ints
 from latentia.errors import DataError
 from latentia.tables.notes import quoted
 
@@ -53,7 +54,7 @@ def clock_hours(clock: re.Match[str]) -> float:
     return hour + int(clock["minute"]) / 60 + float((clock["second"] or "0").replace(",", ".")) / 3600
 
 
-def read_dates(cells: pa.Array, column: str, rows: NDArray[np.int64]) -> Dates | None:
+def read_dates(cells: pa.Array, column: str, rows: Ints) -> Dates | None:
     """Distinct cells as dates, or None unless all of them are. `rows` says where each first appears."""
     if match_date(cells[0].as_py()) is None:
         return None

@@ -3,19 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from latentia.arrays import Flags, Floats, Ints
 from latentia.tables.event_rows import EventRows
 from latentia.tables.limits import MAX_DOSES, MAX_DOSES_PER_SUBJECT
 
 
 class Dosing(NamedTuple):
-    evid: NDArray[np.int64]
-    amount: NDArray[np.float64]
-    rate: NDArray[np.float64]
-    interval: NDArray[np.float64]
-    additional: NDArray[np.int64]
-    steady: NDArray[np.int64]
+    evid: Ints
+    amount: Floats
+    rate: Floats
+    interval: Floats
+    additional: Ints
+    steady: Ints
 
 
 def read_dosing(rows: EventRows) -> Dosing:
@@ -62,9 +62,7 @@ def read_dosing(rows: EventRows) -> Dosing:
     return Dosing(evid, amount, rate, interval, additional.astype(np.int64), steady)
 
 
-def _event_kinds(
-    rows: EventRows, amount: NDArray[np.float64], is_constant_infusion: NDArray[np.bool_]
-) -> NDArray[np.int64]:
+def _event_kinds(rows: EventRows, amount: Floats, is_constant_infusion: Flags) -> Ints:
     gives_drug = (amount > 0) | is_constant_infusion
     if not rows.has("EVID"):
         return gives_drug.astype(np.int64)
@@ -84,9 +82,7 @@ def _event_kinds(
     return evid
 
 
-def _check_constant_infusions(
-    rows: EventRows, is_constant_infusion: NDArray[np.bool_], rate: NDArray[np.float64], interval: NDArray[np.float64]
-) -> None:
+def _check_constant_infusions(rows: EventRows, is_constant_infusion: Flags, rate: Floats, interval: Floats) -> None:
     rows.refuse(
         is_constant_infusion & (rate == -2),
         "RATE",
@@ -99,7 +95,7 @@ def _check_constant_infusions(
     )
 
 
-def _check_dose_count(rows: EventRows, doses: NDArray[np.float64]) -> None:
+def _check_dose_count(rows: EventRows, doses: Floats) -> None:
     running = np.cumsum(np.minimum(doses, MAX_DOSES + 1))
     before_subject = np.concatenate([[0], running])[rows.first_row[rows.subject]]
     for count, limit, scope in (

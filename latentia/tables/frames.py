@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
 from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-not-found]
 
+from latentia.arrays import Ints
+
 Cells = NDArray[Any] | ExtensionArray
 
 
@@ -37,7 +39,7 @@ def frame_of(columns: Mapping[str, Cells], rows: int | pd.Index) -> pd.DataFrame
     return create_dataframe_from_blocks(blocks, index, _header(tuple(columns)))
 
 
-def rows_of(frame: pd.DataFrame, positions: NDArray[np.int64]) -> pd.DataFrame:
+def rows_of(frame: pd.DataFrame, positions: Ints) -> pd.DataFrame:
     """As `frame.iloc[positions]`."""
     taken = {name: cells.take(positions) for name, cells in zip(frame.columns.tolist(), all_cells(frame), strict=True)}
     return frame_of(taken, frame.index.take(positions))

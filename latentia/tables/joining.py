@@ -8,8 +8,8 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from latentia.arrays import Flags, Ints
 from latentia.errors import DataError, InputError
 from latentia.tables.clock import DATE_COLUMNS
 from latentia.tables.columns import find_column, require_column
@@ -82,7 +82,7 @@ def keys_of(left: Side, right: Side) -> tuple[list[pd.Series], list[pd.Series]]:
     return [left.key_cells(key) for key in left.keys], [right.key_cells(key) for key in right.keys]
 
 
-def key_codes(left: list[pd.Series], right: list[pd.Series], notes: list[str]) -> list[NDArray[np.int64]]:
+def key_codes(left: list[pd.Series], right: list[pd.Series], notes: list[str]) -> list[Ints]:
     """For the rows of each side, the same code for the same key. An empty key is -1."""
     count = len(left[0])
     codes = np.zeros(count + len(right[0]), np.int64)
@@ -100,7 +100,7 @@ def key_codes(left: list[pd.Series], right: list[pd.Series], notes: list[str]) -
 
 
 def side_by_side(
-    kept: pd.DataFrame, added: pd.DataFrame, is_matched: NDArray[np.bool_], suffix: str | None, notes: list[str]
+    kept: pd.DataFrame, added: pd.DataFrame, is_matched: Flags, suffix: str | None, notes: list[str]
 ) -> Joined:
     added = added.set_axis(kept.index)
     names = _new_names(kept, added, is_matched, suffix, notes)
@@ -121,7 +121,7 @@ def renaming(frame: pd.DataFrame, wanted: Mapping[str, str]) -> dict[str, str]:
     return names
 
 
-def _match(left: list[pd.Series], right: list[pd.Series], notes: list[str]) -> NDArray[np.int64]:
+def _match(left: list[pd.Series], right: list[pd.Series], notes: list[str]) -> Ints:
     """For each left row, the position of the right row with its key, or -1. An empty key matches nothing."""
     left_codes, codes = key_codes(left, right, notes)
     filled = np.flatnonzero(codes >= 0)
@@ -138,7 +138,7 @@ def _match(left: list[pd.Series], right: list[pd.Series], notes: list[str]) -> N
     return np.append(filled, -1)[pd.Index(right_codes).get_indexer(pd.Index(left_codes))]
 
 
-def _refuse_later_values(left: Side, right: Side, match: NDArray[np.int64]) -> None:
+def _refuse_later_values(left: Side, right: Side, match: Ints) -> None:
     """A model would learn from them what nobody can know at the time."""
     rows = np.flatnonzero(match >= 0)
     for name in TIME_COLUMNS:
@@ -165,7 +165,7 @@ def _kind(cells: pd.Series) -> str:
     return "numbers" if cells.dtype.kind in "biuf" else "dates" if cells.dtype.kind == "M" else "text"
 
 
-def _common_codes(left: pd.Series, right: pd.Series, notes: list[str]) -> NDArray[np.int64]:
+def _common_codes(left: pd.Series, right: pd.Series, notes: list[str]) -> Ints:
     """The same code for the same value, over the left cells and then the right. -1 where a cell is empty."""
     kinds = {_kind(left), _kind(right)}
     if "pictures" in kinds or ("dates" in kinds and len(kinds) > 1):
@@ -204,12 +204,12 @@ def key_at(keys: list[pd.Series], position: int) -> str:
     return quoted(", ".join("" if pd.isna(cell := cells.iloc[position]) else str(cell) for cells in keys))
 
 
-def listed_keys(keys: list[pd.Series], chosen: NDArray[np.bool_]) -> str:
+def listed_keys(keys: list[pd.Series], chosen: Flags) -> str:
     return f"{listed_rows(keys[0].index.to_numpy()[chosen])}, from the key {key_at(keys, int(chosen.argmax()))}"
 
 
 def _new_names(
-    kept: pd.DataFrame, added: pd.DataFrame, is_matched: NDArray[np.bool_], suffix: str | None, notes: list[str]
+    kept: pd.DataFrame, added: pd.DataFrame, is_matched: Flags, suffix: str | None, notes: list[str]
 ) -> dict[str, str]:
     names = {}
     for name in added.columns:

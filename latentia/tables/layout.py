@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from latentia.arrays import Flags, Ints
 from latentia.errors import DataError
 from latentia.tables.cells import MISSING, TEXT, RawTable, flags, matches, spell, tidy
 from latentia.tables.notes import counted, listed_rows, quoted
@@ -101,17 +101,17 @@ def _has_units(raw: RawTable) -> bool:
     return any(above not in ("", ".") and NUMBER.fullmatch(below) for above, below in pairs)
 
 
-def _equals(cells: pa.Array, text: str) -> NDArray[np.bool_]:
+def _equals(cells: pa.Array, text: str) -> Flags:
     return flags(pc.equal(cells, pa.scalar(text, TEXT)))
 
 
-def _is_blank(cells: pa.Array) -> NDArray[np.bool_]:
+def _is_blank(cells: pa.Array) -> Flags:
     if cells.type != TEXT:
         return flags(cells.is_null())
     return ~flags(pc.binary_length(pc.utf8_trim_whitespace(cells)).cast(pa.bool_()))
 
 
-def _empty_rows(columns: list[pa.Array]) -> NDArray[np.bool_]:
+def _empty_rows(columns: list[pa.Array]) -> Flags:
     is_empty = np.ones(len(columns[0]), dtype=bool)
     for cells in columns:
         if is_empty.any():
@@ -119,7 +119,7 @@ def _empty_rows(columns: list[pa.Array]) -> NDArray[np.bool_]:
     return is_empty
 
 
-def _comment_lines(columns: list[pa.Array]) -> NDArray[np.bool_]:
+def _comment_lines(columns: list[pa.Array]) -> Flags:
     """A leading # marks a comment, unless it may be part of a value, as in #N/A or a column of labels."""
     is_marked = flags(pc.starts_with(columns[0], "#"))
     if not is_marked.any():
@@ -131,7 +131,7 @@ def _comment_lines(columns: list[pa.Array]) -> NDArray[np.bool_]:
     return is_marked & (matches(columns[0], r"^#+(\s|$)") | (_empty_rows(columns[1:]) if columns[1:] else False))
 
 
-def _drop(raw: RawTable, dropped: NDArray[np.bool_], note: str) -> None:
+def _drop(raw: RawTable, dropped: Flags, note: str) -> None:
     if dropped.any():
         kept = pa.array(~dropped)
         raw.columns = [cells.filter(kept) for cells in raw.columns]
@@ -161,7 +161,7 @@ def settle_names(raw: RawTable) -> None:
     raw.names, raw.columns = list(columns), list(columns.values())
 
 
-def drop_marked_rows(raw: RawTable) -> NDArray[np.int64]:
+def drop_marked_rows(raw: RawTable) -> Ints:
     """Drops the rows marked in a leading C column, and returns the numbers of the rest, which do not change."""
     rows = np.arange(1, len(raw.columns[0]) + 1)
     if raw.names[0].upper() != "C" or raw.columns[0].type != TEXT or len(raw.names) == 1:

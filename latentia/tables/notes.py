@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-from numpy.typing import NDArray
+from latentia.arrays import Ints
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
-def listed_rows(rows: Sequence[int] | NDArray[np.int64]) -> str:
+def listed_rows(rows: Sequence[int] | Ints) -> str:
     shown = ", ".join(str(row) for row in rows[:5])
     return ("row " if len(rows) == 1 else "rows ") + shown + (f" and {len(rows) - 5:,} more" if len(rows) > 5 else "")
 

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from latentia.arrays import Flags
 from latentia.tables.cells import flags, matches
 
 PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -20,8 +19,8 @@ class Numerals:
 
     original: pa.Array
     cells: pa.Array
-    with_point: NDArray[np.bool_]
-    with_comma: NDArray[np.bool_]
+    with_point: Flags
+    with_comma: Flags
 
     @classmethod
     def among(cls, original: pa.Array) -> "Numerals":

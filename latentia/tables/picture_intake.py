@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 from PIL import ImageOps
 
+from latentia.arrays import Ints
 from latentia.errors import DataError
 from latentia.tables import scans
 from latentia.tables.cells import TEXT, RawTable, tidy
@@ -28,7 +28,7 @@ def holds_picture_files(cells: pa.ChunkedArray) -> bool:
     return cells.drop_null()[0].as_py().startswith(SIGNATURES)
 
 
-def take_in_picture_columns(raw: RawTable, rows: NDArray[np.int64]) -> None:
+def take_in_picture_columns(raw: RawTable, rows: Ints) -> None:
     for position, (name, cells) in enumerate(zip(raw.names, raw.columns, strict=True)):
         if cells.type == BINARY:
             contents = cells.to_pylist()

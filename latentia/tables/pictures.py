@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 
+from latentia.arrays import Ints
 from latentia.errors import DataError, LimitError
 from latentia.tables.limits import MAX_PICTURE_PIXELS
 
@@ -23,7 +24,7 @@ def is_picture_column(cells: pd.Series) -> bool:
     return cells.dtype == object and isinstance(next(iter(cells.dropna()), None), bytes)
 
 
-def picture_shapes(cells: pd.Series) -> NDArray[np.int64]:
+def picture_shapes(cells: pd.Series) -> Ints:
     """Channels (1 or 3), height and width of each picture, from its header. Zeros where it is missing."""
     shapes = np.zeros((len(cells), 3), np.int64)
     for position, row, content in filled_cells(cells):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import qmc
 
-from latentia.arrays import Floats, Ints
+from latentia.arrays import Flags, Floats, Ints
 from latentia.errors import DataError
 from latentia.families.nlme.individuals import Individuals
 from latentia.families.nlme.likelihoods import subject_warnings
@@ -72,10 +72,10 @@ class Bounded(Bound):
         self.moments[runs] = Posteriors(mean[:, 0], cholesky((gaps.mT * shares) @ gaps))
         self.run_losses[runs] += np.log(self.masses[runs] / is_kept.mean(axis=(1, 2)))
 
-    def _can_solve(self, subjects: Ints, clusters: Ints, latents: Floats) -> Any:
+    def _can_solve(self, subjects: Ints, clusters: Ints, latents: Floats) -> Flags:
         design, runtime = self.marginal.design, self.marginal.runtime
 
-        def solve(rows: Ints) -> Any:
+        def solve(rows: Ints) -> Flags:
             batch = Batch(design, subjects[rows], runtime, with_tangents=False)
             solution = self.population.solve(batch, latents[rows], clusters[rows] + 1.0)
             return np.isfinite(solution.total(readouts.likelihood)[:, 0])

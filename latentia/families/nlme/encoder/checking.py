@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import casadi as ca
 import numpy as np
 
-from latentia.arrays import Floats, Ints
+from latentia.arrays import Flags, Floats, Ints
 from latentia.inference.conditional import Laplace, cluster_loss
 from latentia.inference.marginal import mix
 from latentia.inference.parameters import Population
@@ -54,7 +54,7 @@ class Checked(NamedTuple):
     root: Floats
     weights: Floats  # [subjects, clusters]
     misfit: Floats  # about standard normal, for a subject that the model describes
-    is_settled: Any
+    is_settled: Flags
 
 
 def runs_of(design: Design, subjects: Ints, runtime: Runtime) -> tuple[Batch, Floats]:

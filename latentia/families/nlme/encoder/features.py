@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from latentia.arrays import Floats, Ints
+from latentia.arrays import Flags, Floats, Ints
 from latentia.solver.design import Design
 from latentia.solver.lanes import entry
 from latentia.solver.schedule import DOSE, EARLIER_DOSES, SAMPLE
@@ -89,7 +89,7 @@ def bounds_of(features: Floats) -> Floats:
     return np.array([lowest - margin, highest + margin])
 
 
-def is_within(bounds: Floats, features: Floats, counts: Ints) -> Any:
+def is_within(bounds: Floats, features: Floats, counts: Ints) -> Flags:
     """For each subject."""
     is_usual = ((features >= bounds[0, :, None]) & (features <= bounds[1, :, None])).all(axis=0)
     is_familiar = np.ones(len(counts), bool)

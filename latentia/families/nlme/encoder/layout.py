@@ -1,9 +1,8 @@
 """What the network's two forms share: the one that trains in torch, and the one that serves in NumPy."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from numpy.typing import NDArray
+from latentia.arrays import Floats, Ints
 
 SAMPLE_LAYERS = (48, 48)
 SUBJECT_LAYERS = (96, 96)
@@ -15,7 +14,7 @@ NOTES = 12  # of each sample, averaged over the subject
 class Examples:
     """Subjects with known modes. Latents are in prior standard deviations, and uncorrelated in the prior."""
 
-    features: NDArray[Any]  # [samples, features], grouped by subject
-    counts: NDArray[Any]  # [subjects]: how many samples each has
-    modes: NDArray[Any]  # [subjects, clusters, latents]
-    metrics: NDArray[Any]  # [subjects, clusters, latents, latents]: turns an error into posterior standard deviations
+    features: Floats  # [samples, features], grouped by subject
+    counts: Ints  # [subjects]: how many samples each has
+    modes: Floats  # [subjects, clusters, latents]
+    metrics: Floats  # [subjects, clusters, latents, latents]: turns an error into posterior standard deviations

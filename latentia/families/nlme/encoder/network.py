@@ -7,14 +7,13 @@ the result, and gives the risk that it is far off, which is high where a subject
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from latentia.arrays import Floats
 from latentia.families.nlme.encoder.layout import NOTES, READINGS, SAMPLE_LAYERS, SUBJECT_LAYERS, Examples
 from latentia.inference.training import Objective, Schedule, train
 from latentia.networks.devices import start_training
@@ -57,7 +56,7 @@ class SetNetwork(nn.Module):
         return solved[:, None, :, 0] + out[:, :-1].unflatten(1, (self.clusters, self.size)), out[:, -1]
 
 
-def train_network(examples: Examples, epochs: int, seed: int, runtime: Runtime) -> dict[str, NDArray[Any]]:
+def train_network(examples: Examples, epochs: int, seed: int, runtime: Runtime) -> dict[str, Floats]:
     """The weights, with the scaling of the features folded into the first layer."""
     # One thread, since torch's digits depend on their number, and layers this small gain little from more.
     generator = start_training(replace(runtime, threads=1), seed)
@@ -89,7 +88,7 @@ def train_network(examples: Examples, epochs: int, seed: int, runtime: Runtime) 
     return weights
 
 
-def _whitening(features: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _whitening(features: Floats) -> tuple[Floats, Floats]:
     """Values, doses and times go together, and what tells of the latents is their small differences."""
     centre = features.mean(axis=0, dtype=float)
     varies = np.ptp(features, axis=0) > 0

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from latentia.arrays import Floats, Ints
+from latentia.arrays import Flags, Floats, Ints
 from latentia.families.base import Artifact
 from latentia.families.nlme.encoder.checking import Checked, check, runs_of
 from latentia.families.nlme.encoder.features import Scales, is_within, sample_features
@@ -20,7 +20,7 @@ SHARDS = 4  # whatever the threads, since the rounding of a matrix product depen
 
 class Answers(NamedTuple):
     checked: Checked
-    is_familiar: Any
+    is_familiar: Flags
     risk: Floats
 
 
@@ -32,7 +32,7 @@ class Trust:
     worst_risk: float
     by_hessian: bool  # whether exact spreads come from the Hessian, even with no censored sample
 
-    def doubts(self, answers: Answers) -> dict[str, Any]:
+    def doubts(self, answers: Answers) -> dict[str, Flags]:
         """The subjects that need the exact search, each under the first reason that applies."""
         tests = {
             "unfamiliar": answers.is_familiar,
@@ -43,7 +43,7 @@ class Trust:
         has_failed = ~np.logical_and.accumulate(list(tests.values()))
         return dict(zip(tests, np.diff(has_failed, axis=0, prepend=False), strict=True))
 
-    def refuses(self, answers: Answers) -> Any:
+    def refuses(self, answers: Answers) -> Flags:
         return np.any(list(self.doubts(answers).values()), axis=0) | (not self.longest_step)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from latentia.arrays import Floats, Ints
+from latentia.arrays import Flags, Floats, Ints
 from latentia.families.nlme.individuals import Individuals
 from latentia.families.nlme.neural.scaling import by_network, spread_latents
 from latentia.families.options import SimulateOptions
@@ -46,7 +46,7 @@ def input_names(model: Definition, network: str) -> list[str]:
     return [spell(argument) for argument in model.first_call(network).arguments]
 
 
-def extrapolated(individuals: Individuals, ranges: Ranges) -> tuple[Any, list[str]]:
+def extrapolated(individuals: Individuals, ranges: Ranges) -> tuple[Flags, list[str]]:
     """For each sample, whether a network is out of its range there or, if it feeds the states, has been before."""
     design = individuals.design
     flags, strayed = np.zeros(len(design.observations.row), bool), _Strays(design.model, ranges)
