@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
+from math import inf
 from typing import NamedTuple, TypeVar
 
 from latentia.caches import SizedCache
@@ -17,6 +18,7 @@ from latentia.language.expressions import (
     Expression,
     Name,
     NetworkCall,
+    Number,
     Text,
     names_in,
     spell,
@@ -287,7 +289,9 @@ def _check_names(model: Definition) -> None:
     latent_vectors = [(name.removesuffix("[1]"), line) for name, line in model.declared if name.endswith("[1]")]
     _require_distinct(sorted([*model.declared, *vectors.items(), *latent_vectors], key=lambda pair: pair[1]))
     vectors.update(latent_vectors)
-    for expression, _ in model.expressions():
+    for expression, line in model.expressions():
+        if "inf" in model.names and any(node in (Number(inf), Number(-inf)) for node in walk(expression)):
+            raise ModelError("plain inf is infinity. To read your own `inf`, put it in backticks, or rename it.", line)
         for name in names_in(expression):
             if name.name in vectors:
                 message = f"`{name.name}` is a vector. Pass it to a network, or write one element, as `{name.name}[1]`."

@@ -114,3 +114,13 @@ def test_damaged_text_is_parsed_or_refused_with_a_message(edits):
     except InputError as refusal:
         outcome = str(refusal)
     assert outcome
+
+
+@pytest.mark.parametrize("declaration", ["covariate inf", "param inf = 0", "inf = 0"])
+def test_a_name_that_spells_infinity_is_never_read_as_it(declaration):
+    code = declaration + "\nobserve DV ~ Normal(if({} > 0, 10, 1), sd=1)"
+    for written in ("inf", "-inf"):
+        with pytest.raises(ModelError, match="infinity"):
+            parse_model(code.format(written))
+    model = parse_model(code.format("`inf`"))
+    assert model.reads(model.responses[0].draw.expressions) == {"inf"}
