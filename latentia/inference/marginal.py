@@ -89,7 +89,7 @@ class Marginal:
         self.subjects = np.arange(design.subject_count) if subjects is None else subjects
         costs = design.subject_costs[self.subjects] * design.model.cluster_count
         code = compiled(design.structure, with_tangents=True)
-        effort = code.system.states.packed.numel() / (8 if code.first_step == LINEAR else 2) if code.has_states else 0.2
+        effort = code.system.states.packed.numel() / (8 if code.first_step == LINEAR else 5) if code.has_states else 0.2
         self.groups = split(costs, runtime.threads, effort)
         self.shards = [Shard(design, self.subjects[group], method, runtime) for group in self.groups]
 

@@ -15,7 +15,7 @@ from latentia.solver.covariates import read_covariates
 from latentia.solver.doses import dosed_states
 from latentia.solver.equations import Structure
 from latentia.solver.observations import Observations, read_observations
-from latentia.solver.timeline import Ragged, Timeline, build_timeline
+from latentia.solver.timeline import Ragged, Timeline, build_timeline, counting
 from latentia.tables.events import Events, read_events
 from latentia.tables.rows import row_at
 
@@ -40,19 +40,24 @@ class Design:
         return replace(self, observations=replace(self.observations, is_fitted=self.observations.is_fitted & is_kept))
 
     def part(self, subjects: Ints) -> "Design":
-        """For a run of consecutive subjects."""
-        events, seen, (start, end) = self.events, self.observations, (subjects[0], subjects[-1] + 1)
-        rows, samples = slice(*events.first_row[[start, end]]), slice(*self.samples.first[[start, end]])
+        return lay_out(self.model, *self.rows_of(subjects), self.structure.occasions)
+
+    def rows_of(self, subjects: Ints) -> tuple[Events, Ints, Observations]:
+        """Their events, dosed states and observations. A subject may be named more than once."""
+        events, lengths = self.events, np.diff(self.events.first_row)[subjects]
+        first_row, (subject, place) = np.append(0, np.cumsum(lengths)), counting(lengths)
+        rows = events.first_row[subjects][subject] + place
         own: dict[str, Any] = {name: values[rows] for name, values in row_fields(events).items()} | {
             "table": events.table.iloc[rows],
-            "ids": events.ids[start:end],
-            "first_row": events.first_row[start : end + 1] - rows.start,
-            "subject": events.subject[rows] - start,
+            "ids": [events.ids[k] for k in subjects],
+            "first_row": first_row,
+            "subject": subject,
         }
-        sampled = {name: values[samples] for name, values in vars(seen).items()} | {
-            "row": seen.row[samples] - rows.start
-        }
-        return lay_out(self.model, Events(**own), self.dosed[rows], Observations(**sampled), self.structure.occasions)
+        owner, place = counting(np.diff(self.samples.first)[subjects])
+        samples = self.samples.first[subjects][owner] + place
+        sampled = {name: values[samples] for name, values in vars(self.observations).items()}
+        sampled["row"] += (first_row[:-1] - events.first_row[subjects])[owner]
+        return Events(**own), self.dosed[rows], Observations(**sampled)
 
     @cached_property
     def subject_costs(self) -> Ints:

@@ -185,7 +185,8 @@ class TableCoding:
         parts = np.array([[own.lower, own.width, own.log_unit] for own in cells]).reshape(len(cells), 3, len(codes)).T
         if scores is not None:
             drawn = scores[:, : len(cells)]
-            for part, value in zip(parts.swapaxes(0, 1), (drawn, 1e-8, np.log(1e-8)), strict=True):
+            known: tuple[Any, ...] = drawn, 1e-8, np.log(1e-8)
+            for part, value in zip(parts.swapaxes(0, 1), known, strict=True):
                 np.copyto(part, value, where=~np.isnan(drawn))
         features = self._with_levels([own.centre for own in cells], codes)
         return Cases.of(conditions, features, parts[:, :2].swapaxes(1, 2), parts[:, 2].sum(axis=1))

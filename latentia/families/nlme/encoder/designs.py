@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from latentia.arrays import Floats, Ints
-from latentia.solver.design import Design, lay_out, row_fields
-from latentia.solver.observations import Observations
-from latentia.solver.timeline import counting
+from latentia.solver.design import Design, lay_out
 from latentia.tables.events import Events
 
 VARIED_SHARE = 0.6  # of the subjects, for each kind of change
@@ -18,14 +16,14 @@ LEAST_KEPT = 0.1
 
 def chosen(design: Design, subjects: Ints) -> Design:
     """With the design's own latents and likelihood, whichever occasions and censoring these subjects have."""
-    made = lay_out(design.model, *_gather(design, subjects), design.structure.occasions)
+    made = design.part(subjects)
     structure = replace(made.structure, censored=design.structure.censored)
     return replace(made, structure=structure, tolerance=design.tolerance)
 
 
 def varied(design: Design, subjects: Ints, rng: np.random.Generator) -> Design:
     """These subjects, some with other doses, some with their samples moved, and some with fewer of them fitted."""
-    events, dosed, seen = _gather(design, subjects)
+    events, dosed, seen = design.rows_of(subjects)
 
     def for_some(changes: Any, usual: float) -> Any:
         return np.where(rng.random(len(subjects)) < VARIED_SHARE, changes, usual)[events.subject]
@@ -49,20 +47,3 @@ def _shifts(events: Events, rng: np.random.Generator) -> Floats:
     may_move = np.logical_and.reduceat(events.is_sample, np.flatnonzero(opens)) & (before > 0)
     shares = rng.uniform(-0.49, 0.49, len(before)) * may_move
     return (shares * np.where((shares > 0) & (after > 0), after, before))[np.cumsum(opens) - 1]
-
-
-def _gather(design: Design, subjects: Ints) -> tuple[Events, Ints, Observations]:
-    events, lengths = design.events, np.diff(design.events.first_row)[subjects]
-    first_row, (subject, place) = np.append(0, np.cumsum(lengths)), counting(lengths)
-    rows = events.first_row[subjects][subject] + place
-    own: dict[str, Any] = {name: values[rows] for name, values in row_fields(events).items()} | {
-        "table": events.table.iloc[rows],
-        "ids": [events.ids[k] for k in subjects],
-        "first_row": first_row,
-        "subject": subject,
-    }
-    owner, place = counting(np.diff(design.samples.first)[subjects])
-    samples = design.samples.first[subjects][owner] + place
-    sampled = {name: values[samples] for name, values in vars(design.observations).items()}
-    sampled["row"] += (first_row[:-1] - events.first_row[subjects])[owner]
-    return Events(**own), design.dosed[rows], Observations(**sampled)
