@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 from scipy.linalg import hadamard
 
-from latentia.arrays import Floats, Ints
+from latentia.arrays import Flags, Floats, Ints
 from latentia.caches import cached_property
 from latentia.inference.conditional import METHODS, Focei, Sensitivity
-from latentia.inference.modes import find_modes
+from latentia.inference.modes import Modes, find_modes
 from latentia.inference.parameters import Population, Position
-from latentia.inference.shards import in_parallel, split
+from latentia.inference.shards import split
 from latentia.runtime import Runtime
 from latentia.solver.batch import Batch
 from latentia.solver.compiled import compiled
 from latentia.solver.design import Design
 from latentia.solver.steps import LINEAR
+from latentia.threads import in_threads
 
 OTHER_DIRECTIONS = 3  # each is tried both ways
 OTHER_DISTANCE = 1.5  # in prior standard deviations, along every latent
@@ -47,38 +48,47 @@ class Shard:
         return Part(self.method(self.batch, population, self.clusters, latents), is_settled)
 
     def first(self, population: Population, searches: bool) -> Part:
-        part = self.solve(population, self.zeros)
-        return self.search(part, has_tried_zero=True) if searches or self.batch.code.system.events_move else part
+        if not (self.zeros.size and (searches or self.batch.code.system.events_move)):
+            return self.solve(population, self.zeros)
+        own, other = self._race(population, self.zeros, has_zero=True)
+        return self._improved(population, own, other)
 
-    def search(self, part: Part, *, has_tried_zero: bool = False) -> Part:
+    def search(self, part: Part) -> Part:
         """The best modes from other starts too. Gives the same part if none is better."""
-        known, (runs, size) = part.approximation, self.zeros.shape
-        if not size:
+        known = part.approximation
+        if not self.zeros.size:
             return part
+        own = Modes(known.latents, np.where(np.isfinite(known.loss), known.joint_loss, np.inf), part.is_settled)
+        other = self._race(known.population, known.latents, has_zero=False)[1]
+        return self._improved(known.population, own, other) if _is_better(other, own).any() else part
+
+    def _race(self, population: Population, start: Floats, *, has_zero: bool) -> tuple[Modes, Modes]:
+        """The modes from this start, and the best from others. All run at once, which fills one subject's vector."""
+        runs, size = self.zeros.shape
         signs = hadamard(1 << (size - 1).bit_length())[: min(size, OTHER_DIRECTIONS), :size]
         if self.batch.code.system.events_move:
             # A moving event makes a mode between each two samples.
             signs = np.vstack([signs, 0.5 * signs, np.eye(size)[self.batch.code.system.clock_tangents - 1]])
-        starts = (
-            OTHER_DISTANCE
-            * np.vstack([np.zeros(size), signs, -signs])[int(has_tried_zero) :]
-            @ known.population.factor.T
-        )
-        again = np.tile(self.batch.everyone, len(starts))
-        batch = Batch(self.batch.design, self.batch.subjects[again], self.batch.runtime, with_tangents=True)
-        avoid = known.latents[again], known.information[again]
-        found = find_modes(batch, known.population, self.clusters[again], np.repeat(starts, runs, axis=0), avoid=avoid)
-        best = found.loss.reshape(-1, runs).argmin(axis=0) * runs + self.batch.everyone
-        is_better = found.loss[best] < np.where(np.isfinite(known.loss), known.joint_loss, np.inf) - WORTH_MOVING
-        if not is_better.any():
-            return part
-        # The others stay exactly as they are, or their digits would depend on who shares the shard.
-        moved = find_modes(
-            self.batch, known.population, self.clusters, found.latents[best], runs=np.flatnonzero(is_better)
-        )
-        latents = np.where(is_better[:, None], moved.latents, known.latents)
-        is_settled = np.where(is_better, moved.is_settled, part.is_settled)
-        return Part(self.method(self.batch, known.population, self.clusters, latents), is_settled)
+        others = OTHER_DISTANCE * np.vstack([np.zeros(size), signs, -signs])[int(has_zero) :] @ population.factor.T
+        leaders = np.tile(self.batch.everyone, 1 + len(others))
+        batch = Batch(self.batch.design, self.batch.subjects[leaders], self.batch.runtime, with_tangents=True)
+        starts = np.vstack([start, others.repeat(runs, axis=0)])
+        found = find_modes(batch, population, self.clusters[leaders], starts, leaders=leaders)
+        best = (1 + found.loss[runs:].reshape(-1, runs).argmin(axis=0)) * runs + self.batch.everyone
+        return Modes(*(field[:runs] for field in found)), Modes(*(field[best] for field in found))
+
+    def _improved(self, population: Population, own: Modes, other: Modes) -> Part:
+        latents, _, is_settled = own
+        if (is_better := _is_better(other, own)).any():
+            # The rest stay exactly as they are, or their digits would depend on who shares the shard.
+            moved = find_modes(self.batch, population, self.clusters, other.latents, runs=np.flatnonzero(is_better))
+            latents = np.where(is_better[:, None], moved.latents, latents)
+            is_settled = np.where(is_better, moved.is_settled, is_settled)
+        return Part(self.method(self.batch, population, self.clusters, latents), is_settled)
+
+
+def _is_better(other: Modes, own: Modes) -> Flags:
+    return other.loss < own.loss - WORTH_MOVING
 
 
 class Marginal:
@@ -99,7 +109,7 @@ class Marginal:
         return found if searches or np.isfinite(found.losses).all() else found.searched()
 
     def map(self, work: Any, *others: list[Any]) -> list[Any]:
-        return in_parallel(lambda items: work(*items), list(zip(self.shards, *others, strict=True)), self.runtime)
+        return in_threads(lambda items: work(*items), list(zip(self.shards, *others, strict=True)), self.runtime)
 
 
 class Evaluation:

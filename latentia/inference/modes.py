@@ -21,7 +21,7 @@ MAX_ITERATIONS = 150
 TOLERANCE = 1e-7
 FIRST_RADIUS = 2.0  # in prior standard deviations
 SOLVER_NOISE = 1e-4
-# A search from another start is dropped this near, in squared posterior standard deviations, to the known mode.
+# A search from another start is dropped this near, in squared posterior standard deviations, to its leader's.
 SAME_BASIN = 1.0
 
 
@@ -39,6 +39,8 @@ class _Search(NamedTuple):
     correction: Floats
     radius: Floats
     is_settled: Any
+    leaders: Ints
+    factors: Floats  # of the information at each run's best
     matrices: Floats
     vectors: Floats
 
@@ -51,9 +53,9 @@ def find_modes(
     *,
     runs: Ints | None = None,
     correction: Floats | None = None,
-    avoid: tuple[Floats, Floats] | None = None,
+    leaders: Ints | None = None,
 ) -> Modes:
-    """`avoid` holds known modes and their information: searches that head for those are dropped."""
+    """`leaders` names for each run an earlier one, or itself. A search that meets its leader's is dropped."""
     count, size = start.shape
     search = _Search(
         trial=start.copy(),
@@ -63,6 +65,8 @@ def find_modes(
         correction=np.tile(np.eye(size), (count, 1, 1)) if correction is None else correction.copy(),
         radius=np.full(count, FIRST_RADIUS),
         is_settled=np.zeros(count, bool),
+        leaders=batch.everyone if leaders is None else leaders,
+        factors=np.zeros((count, size, size)),
         matrices=np.zeros((2, size, size)),
         vectors=np.zeros((4, size)),
     )
@@ -72,9 +76,6 @@ def find_modes(
             break
         sums = population.solve(batch, search.trial, clusters, runs).total(readouts.likelihood)
         runs = runs[: _advance(search, runs, sums, population.precision)]
-        if avoid:
-            gap = (search.trial[runs] - avoid[0][runs])[..., None]
-            runs = runs[~((gap.mT @ avoid[1][runs] @ gap)[:, 0, 0] < SAME_BASIN)]
     return Modes(search.best, search.loss, search.is_settled)
 
 
@@ -83,10 +84,23 @@ def _advance(search: _Search, runs: Ints, sums: Floats, precision: Floats) -> in
     """Judge each run's trial and set its next. Those that go on are moved to the front of `runs`, and counted."""
     kept = 0
     for run in runs:
-        if _advance_run(search, run, sums[run], precision):
+        if _advance_run(search, run, sums[run], precision) and not _meets_leader(search, run):
             runs[kept] = run
             kept += 1
     return kept
+
+
+@inner
+def _meets_leader(search: _Search, run: int) -> bool:
+    leader, squared_gap = search.leaders[run], 0.0
+    if leader == run or search.loss[leader] == math.inf:
+        return False
+    for i in range(search.trial.shape[1]):
+        along = 0.0
+        for j in range(i, search.trial.shape[1]):
+            along += search.factors[leader, j, i] * (search.trial[run, j] - search.best[leader, j])
+        squared_gap += along * along
+    return squared_gap < SAME_BASIN
 
 
 @inner
@@ -123,6 +137,8 @@ def _advance_run(search: _Search, run: int, sums: Floats, precision: Floats) -> 
     search.loss[run] = loss
     for i in range(size):
         best[i], search.gradient[run, i] = trial[i], gradient[i]
+        for j in range(i + 1):
+            search.factors[run, i, j] = factor[i, j]
     return _propose(search, run, precision)
 
 
