@@ -16,7 +16,7 @@ from latentia.inference.objective import Iterate
 from latentia.inference.optimiser import Optimum, made_definite, newton_step, secant_update
 from latentia.inference.parameters import Population, Position, Space
 from latentia.inference.posteriors import Climb, Posteriors
-from latentia.inference.shards import in_parallel
+from latentia.threads import in_threads
 
 TOLERANCE, MOST_STEPS = 1e-8, 100
 HESSIAN_STEP = 0.03  # of what one subject could tell apart
@@ -49,7 +49,7 @@ class Bound:
 
         shards = climb.shards(subjects)
         places = np.split(np.arange(len(start.mean)), np.cumsum([len(runs) for runs in shards])[:-1])
-        parts = in_parallel(settle, list(zip(shards, places, strict=True)), climb.runtime)
+        parts = in_threads(settle, list(zip(shards, places, strict=True)), climb.runtime)
         posteriors, *rest = zip(*parts, strict=True)
         self.posteriors = Posteriors.joined(posteriors)
         self.run_losses, self.masses, run_scores, is_settled, is_at_kink = map(np.concatenate, rest)

@@ -18,11 +18,12 @@ from latentia.distributions.normal import LOG_2PI
 from latentia.inference.conditional import chain_scores, cluster_loss, cluster_slopes
 from latentia.inference.marginal import Evaluation, average, mix
 from latentia.inference.parameters import Population, Position
-from latentia.inference.shards import in_parallel, split
+from latentia.inference.shards import split
 from latentia.inference.small_matrices import log_determinant, whitening
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.solution import Solution
+from latentia.threads import in_threads
 
 GROUPS = 8  # independent sets of quasi-random draws, whose spread gives the Monte Carlo error
 PILOT_DRAWS = 256
@@ -98,7 +99,7 @@ class Sampler:
             return work(runs, weigh)
 
         shards = split(design.subject_costs * count * self.draws, runtime.threads)
-        return [np.concatenate(pieces) for pieces in zip(*in_parallel(on_shard, shards, runtime), strict=True)]
+        return [np.concatenate(pieces) for pieces in zip(*in_threads(on_shard, shards, runtime), strict=True)]
 
     def likelihood(self) -> tuple[Floats, Floats]:
         """Each subject's loss, and its Monte Carlo error."""

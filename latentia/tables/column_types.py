@@ -122,6 +122,8 @@ def _identifiers(name: str, cells: pa.Array, notes: list[str]) -> pa.Array:
         labels = [None if pd.isna(value) else str(value).removesuffix(".0") for value in encoded.dictionary.to_pylist()]
         return pa.array(labels, TEXT).take(encoded.indices)
     encoded = tidy(cells).dictionary_encode()
+    if not any(pc.match_substring(encoded.dictionary, mark).true_count for mark in ".,"):
+        return _composed(encoded.dictionary).take(encoded.indices)
     written = encoded.dictionary.to_pylist()
     # Among plain IDs, 1.000 may be the thousandth.
     zeros = "0+" if all(re.search(r"[.,]0+$", label) for label in written) else "(?!000$)0+"

@@ -31,7 +31,7 @@ CALLS_OUT = INNER_START + r"(?s:.*)[(|!]"
 GRADE = r"^[-+/]+$"  # as in a dipstick's -, +/- and ++
 END_OF_ARROW_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 TEXT_BATCH_ROWS = 20_000
-BINARY_BATCH_ROWS = 1_000_000
+BINARY_BATCH_ROWS = 200_000
 
 
 class TableWriter:
@@ -127,8 +127,9 @@ def _to_arrow(cells: Any) -> pa.Array:
 
 
 def _without_codes(field: pa.Field) -> pa.Field:
-    """A reply spells categories out, so that its types do not depend on the verb."""
-    return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
+    """A reply spells categories out, so that its types do not depend on the verb, and has the smaller kind of text."""
+    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    return field.with_type(pa.string() if kind == TEXT else kind)
 
 
 def _as_text(column: pa.Array) -> pa.Array:

@@ -9,11 +9,12 @@ from latentia.families.nlme.individuals import Individuals
 from latentia.families.nlme.screening import require_solved
 from latentia.families.nlme.simulation import NOISE_STREAM, RESAMPLING_STREAM, draw_samples
 from latentia.inference.importance import Sampler
-from latentia.inference.shards import in_parallel, split
+from latentia.inference.shards import split
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.solution import Solution
 from latentia.solver.timeline import counting
+from latentia.threads import in_threads
 
 PROPOSALS, KEPT = 4096, 1000
 
@@ -36,7 +37,7 @@ def prediction_limits(
         levels = [(1 - interval) / 2, (1 + interval) / 2]
         return np.quantile(columns.reshape(KEPT, -1, columns.shape[1]), levels, axis=0, method="inverted_cdf")
 
-    found = np.concatenate(in_parallel(limits, split(design.subject_costs * KEPT, threads=1), runtime), axis=1)
+    found = np.concatenate(in_threads(limits, split(design.subject_costs * KEPT, threads=1), runtime), axis=1)
     names = ("IPRED", "DV", *variables)
     return {
         f"{name}_{end}": found[side, :, k]

@@ -14,13 +14,14 @@ from latentia.families.nlme.screening import explain_failure, require_solved
 from latentia.inference.conditional import Focei
 from latentia.inference.marginal import Evaluation, Marginal, Part, Shard
 from latentia.inference.parameters import Population
-from latentia.inference.shards import in_parallel, split
+from latentia.inference.shards import split
 from latentia.runtime import Runtime
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.compiled import Readout
 from latentia.solver.design import Design
 from latentia.solver.solution import Solution, read_baselines
+from latentia.threads import in_threads
 
 
 def read_samples(
@@ -40,7 +41,7 @@ def read_samples(
         require_solved(solution)
         return solution.read(readout)
 
-    return np.concatenate(in_parallel(read, split(design.subject_costs, runtime.threads), runtime))
+    return np.concatenate(in_threads(read, split(design.subject_costs, runtime.threads), runtime))
 
 
 def cluster_shares(batch: Batch, inputs: Floats, weights: Floats) -> Floats:

@@ -30,7 +30,7 @@ def file_order(design: Design) -> Ints:
 def identify(design: Design, rows: Ints) -> Columns:
     events = design.events
     ids = as_text(pa.array(events.ids, TEXT).take(events.subject[rows]))
-    return {"row": events.table.index.to_numpy()[rows], "ID": ids, "TIME": events.time[rows]}
+    return {"row": events.table.index.to_numpy(np.int32)[rows], "ID": ids, "TIME": events.time[rows]}
 
 
 def copied(design: Design, names: list[str], rows: Ints) -> Columns:
@@ -113,7 +113,7 @@ def simulated(simulation: Simulation, keep: list[str]) -> Result:
     def lay_out(block: Block) -> pd.DataFrame:
         nonlocal done, undefined
         undefined += int(np.count_nonzero(~np.isfinite(block.values) & (seen.response >= 0)))
-        numbers = np.arange(done + 1, (done := done + len(block.values)) + 1)
+        numbers = np.arange(done + 1, (done := done + len(block.values)) + 1, dtype=np.int32)
         own, kept = repeated(len(numbers))
         columns = {"replicate": numbers.repeat(len(firsts))} | own
         for name, source in zip(names, sources, strict=True):

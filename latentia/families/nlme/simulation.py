@@ -15,13 +15,14 @@ from latentia.families.nlme.individuals import cluster_shares
 from latentia.families.nlme.screening import require_solved
 from latentia.families.options import Options
 from latentia.inference.parameters import Population, Space, Values, with_changes
-from latentia.inference.shards import MOST_ITEMS, in_order, split
+from latentia.inference.shards import MOST_ITEMS, split
 from latentia.language.expressions import suggestion
 from latentia.runtime import Runtime
 from latentia.solver.batch import Batch
 from latentia.solver.design import Design
 from latentia.solver.readouts import Variables
 from latentia.solver.solution import Solution
+from latentia.threads import in_order
 
 LOOSE_ERROR = 0.5
 # One seed gives a request several independent streams.

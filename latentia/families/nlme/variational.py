@@ -20,11 +20,11 @@ from latentia.inference.objective import Iterate, prior_of
 from latentia.inference.optimiser import Optimum
 from latentia.inference.parameters import Position, Space
 from latentia.inference.posteriors import Climb, Draws, Posteriors
-from latentia.inference.shards import in_parallel
 from latentia.inference.training import History, Objective, Schedule, train
 from latentia.networks.devices import seeded
 from latentia.runtime import Runtime
 from latentia.solver.design import Design
+from latentia.threads import in_threads
 
 BATCH_SIZE = 256
 STEPS = 500
@@ -151,7 +151,7 @@ class Training(nn.Module):
         catching_up = CATCHING_UP if len(batch) < self.design.subject_count else 0
         climb = Climb(self.design, rule, STALE_GAIN, catching_up, self.runtime)
         shards = climb.shards(np.sort(batch.numpy()))
-        found = in_parallel(lambda runs: climb.settle(population, runs, self.posteriors[runs]), shards, self.runtime)
+        found = in_threads(lambda runs: climb.settle(population, runs, self.posteriors[runs]), shards, self.runtime)
         bounds = []
         for runs, settled in zip(shards, found, strict=True):
             self.posteriors[runs] = settled.posteriors

@@ -15,10 +15,11 @@ from latentia.inference.cubature import coarse_rule, fine_rule
 from latentia.inference.marginal import Evaluation, mix
 from latentia.inference.parameters import Population
 from latentia.inference.posteriors import WHOLE_MASS, Climb, Posteriors, cholesky
-from latentia.inference.shards import in_parallel, split
+from latentia.inference.shards import split
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.tables.rows import row_at
+from latentia.threads import in_threads
 
 TOLERANCE = 1e-4
 CHEAP_STEPS = 2
@@ -80,7 +81,7 @@ class Bounded(Bound):
             solution = self.population.solve(batch, latents[rows], clusters[rows] + 1.0)
             return np.isfinite(solution.total(readouts.likelihood)[:, 0])
 
-        return np.concatenate(in_parallel(solve, split(design.subject_costs[subjects], runtime.threads), runtime))
+        return np.concatenate(in_threads(solve, split(design.subject_costs[subjects], runtime.threads), runtime))
 
     def _require(self, failed: Ints) -> None:
         if len(failed):

@@ -17,11 +17,12 @@ from latentia.inference.conditional import cluster_loss
 from latentia.inference.marginal import mix
 from latentia.inference.modes import find_modes
 from latentia.inference.parameters import Population
-from latentia.inference.shards import in_parallel, split
+from latentia.inference.shards import split
 from latentia.runtime import Runtime
 from latentia.solver import readouts
 from latentia.solver.batch import Batch
 from latentia.solver.design import Design
+from latentia.threads import in_threads
 
 ROUGH_TOLERANCE = 1e-5
 UNLIKELY_WEIGHT = 0.1  # of the error in a cluster that the subject is surely not in
@@ -72,7 +73,7 @@ def examples_of(simulated: Simulated, population: Population, scales: Scales, ru
         metrics = factors * np.maximum(np.nan_to_num(weights), UNLIKELY_WEIGHT).reshape(-1, 1, 1) ** 0.5
         return np.linalg.solve(population.factor, np.nan_to_num(modes).T).T, metrics
 
-    parts = in_parallel(solve, split(design.subject_costs * count, runtime.threads), runtime)
+    parts = in_threads(solve, split(design.subject_costs * count, runtime.threads), runtime)
     modes, metrics = (np.concatenate(part).reshape(-1, count, *part[0].shape[1:]) for part in zip(*parts, strict=True))
     features, counts = sample_features(design, scales, np.arange(design.subject_count))
     return Examples(features.T, counts, modes, metrics)

@@ -11,9 +11,10 @@ from latentia.families.nlme.encoder.checking import Checked, check, runs_of
 from latentia.families.nlme.encoder.features import Scales, is_within, sample_features
 from latentia.families.nlme.encoder.guessing import guess
 from latentia.inference.parameters import Population
-from latentia.inference.shards import in_parallel, split
+from latentia.inference.shards import split
 from latentia.runtime import Runtime
 from latentia.solver.design import Design
+from latentia.threads import in_threads
 
 SHARDS = 4  # whatever the threads, since the rounding of a matrix product depends on its shape
 
@@ -86,6 +87,6 @@ class Encoder:
             batch, clusters = runs_of(design, subjects, runtime)
             return is_familiar, risk, *check(batch, clusters, population, guesses, step, by_hessian=by_hessian)
 
-        parts = in_parallel(encode, split(design.subject_costs * design.model.cluster_count, SHARDS), runtime)
+        parts = in_threads(encode, split(design.subject_costs * design.model.cluster_count, SHARDS), runtime)
         is_familiar, risk, *checked = map(np.concatenate, zip(*parts, strict=True))
         return Answers(Checked(*checked), is_familiar, risk)
