@@ -1,11 +1,16 @@
 import io
 import json
+import tempfile
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from fastapi import HTTPException
 
-from app.formats import ALL_TYPES, fact_headers, negotiate
+from app.formats import ALL_TYPES, fact_headers, negotiate, respond
+from latentia.families.base import Result
 from latentia.families.options import VERB_OPTIONS
 from tests.service.harness import problem
 
@@ -32,6 +37,39 @@ def test_every_format_holds_the_same_table(ask, verb):
         reply = ask(verb, media_type, seed=1)
         assert reply.headers["content-type"].startswith(media_type)
         pd.testing.assert_frame_equal(read(reply.content), wanted, check_dtype=False)
+
+
+def test_a_long_simulation_arrives_whole_in_every_format(ask):
+    wanted = pd.DataFrame(ask("simulate", seed=1, replicates=3000).raise_for_status().json()["rows"])
+    assert wanted["replicate"].tolist() == np.repeat(np.arange(1, 3001), 132).tolist()
+    for media_type, read in READERS.items():
+        reply = ask("simulate", media_type, seed=1, replicates=3000)
+        assert int(reply.headers["content-length"]) == len(reply.content)
+        pd.testing.assert_frame_equal(read(reply.content), wanted, check_dtype=False)
+
+
+@pytest.mark.parametrize("is_fatal", [False, True])
+def test_trouble_in_a_late_replicate_is_told_in_place_of_half_a_table(service, is_fatal):
+    def simulate(replicates):
+        body = {"rows": rows, "replicates": replicates, "seed": 2}
+        return service.post(f"/v1/models/{model}/simulate", json=body, headers={"Accept": "text/csv"})
+
+    rest = "x' = -rare * x\nobserve DV ~ Normal(x, sd=1)" if is_fatal else "observe DV ~ Normal(rare, sd=1)"
+    code = f"latent e ~ Normal(var=1)\nrare = sqrt(3.3 - e)\n{rest}"
+    model = service.post("/v1/models", json={"model": {"family": "nlme", "code": code}}).json()["id"]
+    rows = [{"ID": 1, "TIME": 0, "AMT": 1}, *({"ID": 1, "TIME": time} for time in range(1, 200))]
+    early, late = simulate(500), simulate(5000)
+    assert (early.status_code, early.headers.get("latentia-warnings")) == (200, None)
+    if is_fatal:
+        problem(late, 422, "not a finite number")
+    else:
+        assert f"{late.text.count(',' + chr(10)):,} values are empty" in late.headers["latentia-warnings"]
+
+
+def test_a_full_disk_is_named(monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: Path("/dev/full").open("wb", buffering=0))  # noqa: SIM115
+    with pytest.raises(HTTPException, match=r"507.*TMPDIR"):
+        respond(Result(pd.DataFrame({"x": np.zeros(2_000_000)})), "arrow")
 
 
 def test_a_drawn_seed_is_reported_and_repeats_the_result(ask):

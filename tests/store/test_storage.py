@@ -9,7 +9,7 @@ from alembic.migration import MigrationContext
 
 from latentia.errors import NotFoundError
 from latentia.families.base import Artifact
-from latentia.store import database, models, records, schema
+from latentia.store import database, datasets, models, records, schema, workspaces
 from latentia.store.problems import ConflictError, SetupError
 from latentia.store.settings import Settings
 
@@ -19,6 +19,19 @@ def test_the_migrations_build_the_schema_and_can_run_again(engine):
     database.require_migrated(engine)
     with engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+
+
+def test_a_loaded_dataset_cannot_be_changed_or_reached_through_the_cache(engine):
+    record = datasets.pack_file(b"x,y\n1,2\n3,4\n", None)
+    records.insert(engine, schema.datasets, record)
+    frame = datasets.load(engine, record["id"])
+    frame.loc[1, "x"], frame["z"] = 9, 0
+    assert datasets.load(engine, record["id"]).to_dict("list") == {"x": [1, 3], "y": [2, 4]}
+    with pytest.raises(NotFoundError):
+        datasets.load(workspaces.scoped(engine, "other"), record["id"])
+    records.remove(engine, schema.datasets, record["id"])
+    with pytest.raises(NotFoundError):
+        datasets.load(engine, record["id"])
 
 
 def test_a_database_of_another_version_is_refused(tmp_path):

@@ -1,7 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from latentia.errors import InputError
+from latentia.families.options import SimulateOptions
+from latentia.inference.shards import MOST_ITEMS
+from latentia.runtime import Runtime
 from tests.support import BOLUS, define, example, result, run, table, trial
 
 SHARED = """
@@ -22,6 +26,20 @@ def test_draws_have_the_models_distribution():
     draws = wide(run(SHARED, "simulate", TWO_SAMPLES, replicates=100_000, seed=1))
     np.testing.assert_allclose(draws.mean(), 2, atol=0.015)
     np.testing.assert_allclose(draws.cov(), [[1.2, 1], [1, 1.2]], atol=0.02)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_long_simulation_is_handed_over_in_parts_that_make_the_whole(threads):
+    model = define(SHARED + "observe OTHER ~ Normal(b, sd=1) when TIME == 2 lloq=0")
+    options, parts = SimulateOptions(replicates=80_000, seed=1, outputs=["mean"], keep=["ARM"]), []
+    data = table("ID,TIME,ARM\n1,1,a\n2,2,b\n1,2,a")
+    parts.append(model.simulate(data, options, Runtime(threads, on_rows=parts.append)).table)
+    assert max(map(len, parts)) <= MOST_ITEMS
+    pd.testing.assert_frame_equal(pd.concat(parts, ignore_index=True), model.simulate(data, options, Runtime()).table)
+    first, second = (parts[0][parts[0]["TIME"] == time] for time in (1, 2))
+    assert first["OTHER"].isna().all()
+    assert (second["OTHER"] == 0).tolist() == (second["OTHER_CENS"] == 1).tolist()
+    assert second["OTHER_CENS"].mean() == pytest.approx(0.5, abs=0.02)
 
 
 def test_the_seed_decides_the_draws():
