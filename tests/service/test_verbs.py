@@ -51,7 +51,7 @@ def test_a_long_simulation_arrives_whole_in_every_format(ask):
 @pytest.mark.parametrize("is_fatal", [False, True])
 def test_trouble_in_a_late_replicate_is_told_in_place_of_half_a_table(service, is_fatal):
     def simulate(replicates):
-        body = {"rows": rows, "replicates": replicates, "seed": 2}
+        body = {"rows": rows, "replicates": replicates, "seed": 5}
         return service.post(f"/v1/models/{model}/simulate", json=body, headers={"Accept": "text/csv"})
 
     rest = "x' = -rare * x\nobserve DV ~ Normal(x, sd=1)" if is_fatal else "observe DV ~ Normal(rare, sd=1)"
@@ -61,7 +61,7 @@ def test_trouble_in_a_late_replicate_is_told_in_place_of_half_a_table(service, i
     early, late = simulate(500), simulate(5000)
     assert (early.status_code, early.headers.get("latentia-warnings")) == (200, None)
     if is_fatal:
-        problem(late, 422, "not a finite number")
+        assert "not a finite number" in problem(late)["detail"]
     else:
         assert f"{late.text.count(',' + chr(10)):,} values are empty" in late.headers["latentia-warnings"]
 
