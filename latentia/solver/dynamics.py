@@ -28,7 +28,7 @@ class Dynamics(SymbolArithmetic):
         self.time, self.middle = ca.SX.sym("time"), ca.SX.sym("middle")
         self.slopes = ca.SX.sym("slope", len(model.interpolated))
         self.states = stack([equations.states, ca.SX.sym("infusion", len(infused))])
-        self.branches_on_states = False
+        self.branches_on_states = self.has_unplanned_jumps = False
         self._hoisted: dict[object, tuple[ca.SX, ca.SX]] = {}
         self._breaks: list[ca.SX] = []
         self._outputs: dict[object, ca.SX] = {}
@@ -71,6 +71,8 @@ class Dynamics(SymbolArithmetic):
                     )
                 self._breaks.append(-ca.substitute(gap, self.time, 0) / slope)
                 a, b = (ca.substitute(side, self.time, self.middle) for side in (a, b))
+            else:
+                self.has_unplanned_jumps = True
         return super().compare(sign, a, b)
 
     def is_zero(self, base: Value) -> Value:

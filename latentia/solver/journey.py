@@ -15,6 +15,7 @@ from latentia.solver.walker import LANE, Plan, Walk, walk
 
 _NO_TAPE = np.empty((0, LANES)), np.empty((0, LANES), np.int64)
 _GUESSED_STEPS_PER_ITEM = 16
+JUMP_CAUTION = 50.0  # a step across a jump has about this many times the error that it estimates
 
 
 class Leg(NamedTuple):
@@ -85,6 +86,7 @@ class Journey:
         self.batch.runtime.raise_if_cancelled()
 
     def _job(self, program: Program, plan: Plan, *, replays: bool, cotangents: int = 0) -> Walk:
+        caution = JUMP_CAUTION if self.batch.code.system.dynamics.has_unplanned_jumps else 1.0
         return Walk(
             items=self.batch.design.timeline.items,
             tracks=self.tracks,
@@ -93,7 +95,7 @@ class Journey:
             status=self.status,
             plan=plan,
             replays=replays,
-            tolerance=self.batch.design.tolerance,
+            tolerance=self.batch.design.tolerance / caution,
             lanes=np.zeros(LANES, LANE),
             events=np.empty((LANES, self.batch.event_capacity), EVENT),
             work=workspace(program.cotangents + cotangents * (program.position + program.weights), self.weights),

@@ -35,7 +35,7 @@ def sheet(cells):
 
 
 FILES = {
-    "20,000,001 rows": lambda: b"a\n" + b"1\n" * 20_000_200,
+    "20,000,199 rows or more": lambda: b"a\n" + b"1\n" * 20_000_200,
     "20,001 columns": lambda: header(20_001) + b"1," * 20_000 + b"1",
     "cells or more": lambda: arrow_file(
         pa.table({f"c{k}": pa.nulls(20_000_000) for k in range(26)}), pa.ipc.new_stream

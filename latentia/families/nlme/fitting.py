@@ -15,6 +15,7 @@ from latentia.inference.marginal import Evaluation
 from latentia.inference.optimiser import Optimum
 from latentia.inference.parameters import Position, Values
 from latentia.inference.uncertainty import Uncertainty, estimate_uncertainty
+from latentia.solver.compiled import compiled
 from latentia.solver.design import Design
 
 HIGH_SHRINKAGE = 0.3
@@ -34,8 +35,10 @@ def fit(estimation: Estimation, start: Values, *, is_guess: bool = False) -> Fit
     optimum = estimation.best(start, is_guess=is_guess)
     best = optimum.iterate
     uncertainty = estimate_uncertainty(best, is_rough=optimum.is_rough)
-    # Near a kink the objective depends on the way there, so it is worked out afresh, just as `score` would.
-    modes = None if optimum.is_rough or estimation.method in REFINING else best.evaluation
+    # Near a kink, or among the many modes of a moving dose, the objective depends on the way there. It is then worked
+    # out afresh, just as `score` would.
+    has_many_modes = compiled(estimation.design.structure, with_tangents=True).system.events_move
+    modes = None if optimum.is_rough or has_many_modes or estimation.method in REFINING else best.evaluation
     found = likelihood_summary(estimation, best.position, modes)
     estimated, log_likelihood = len(best.space.names), found["log_likelihood"]
     summary: dict[str, Any] = found | {
