@@ -16,7 +16,7 @@ Cells = NDArray[Any] | ExtensionArray
 
 
 def cells_of(frame: pd.DataFrame, name: str) -> Cells:
-    """The frame's own memory, which must not be changed."""
+    """The frame's own memory, read-only, since other requests may share it."""
     return _cells_at(frame, frame.columns.get_loc(name))
 
 
@@ -26,7 +26,10 @@ def all_cells(frame: pd.DataFrame) -> list[Cells]:
 
 def _cells_at(frame: pd.DataFrame, position: Any) -> Cells:
     # pandas has no public way to a column that does not build a Series.
-    return frame._get_column_array(position)  # type: ignore[operator]
+    cells = frame._get_column_array(position)  # type: ignore[operator]
+    if isinstance(cells, np.ndarray):
+        cells.flags.writeable = False
+    return cells
 
 
 def frame_of(columns: Mapping[str, Cells], rows: int | pd.Index) -> pd.DataFrame:

@@ -15,7 +15,6 @@ from latentia.inference.objective import Iterate
 from latentia.inference.parameters import Space, Values
 from latentia.inference.resampling import refit_nearby
 from latentia.solver.design import Design, bind
-from latentia.solver.timeline import counting
 from latentia.tables.columns import require_column
 from latentia.tables.rows import row_at
 
@@ -70,10 +69,8 @@ def refit_resamples(
 
 
 def table_of(design: Design, subjects: Ints) -> pd.DataFrame:
-    events = design.events
-    copy, place = counting(np.diff(events.first_row)[subjects])
-    table = events.table.iloc[events.first_row[subjects][copy] + place]
-    return table.assign(**{require_column(table, "ID", "it names the subjects"): copy})
+    events = design.rows_of(subjects)[0]
+    return events.table.assign(**{require_column(events.table, "ID", "it names the subjects"): events.subject})
 
 
 def report(estimates: Values, names: list[str], refits: list[dict[str, Any]]) -> dict[str, Any]:
