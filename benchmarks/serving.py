@@ -15,15 +15,12 @@ from typing import Any
 
 import httpx
 
-# The second worker may still be warming up when the service first says that it is ready.
-SETTLING_SECONDS = 5
+SETTLING_SECONDS = 5  # for the service to load torch, which it does in the background
 LATENTIA = str(Path(sys.executable).parent / "latentia")
 
 
 @contextmanager
-def fresh_service(
-    data: str | None = None, *, settling: float = SETTLING_SECONDS, **settings: Any
-) -> Iterator[httpx.Client]:
+def fresh_service(data: str | None = None, *, settles: bool = True, **settings: Any) -> Iterator[httpx.Client]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     key = secrets.token_hex(16)
@@ -39,7 +36,9 @@ def fresh_service(
                     if server.poll() is not None:
                         raise RuntimeError("The service did not start.")
                     time.sleep(0.05)
-                time.sleep(settling)
+                # The second worker may still be warming up when the service first says that it is ready.
+                if settles:
+                    wait_until_idle(folder)
                 yield api
             finally:
                 server.terminate()

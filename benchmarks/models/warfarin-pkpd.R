@@ -24,10 +24,10 @@ function() {
     kout <- exp(lkout + eta_kout)
     e0 <- exp(le0 + eta_e0)
     d/dt(depot) <- -ktr * depot
-    d/dt(gut) <- ktr * (depot - gut)
+    d/dt(gut) <- ktr * depot - ktr * gut
     cp <- central / v
     d/dt(central) <- ktr * gut - cl * cp
-    d/dt(effect) <- kout * (e0 * ec50 / (ec50 + cp) - effect)
+    d/dt(effect) <- kout * e0 * (1 - cp / (ec50 + cp)) - kout * effect
     effect(0) <- e0
     pca <- effect
     cp ~ add(add_sd) + prop(prop_sd)

@@ -42,7 +42,7 @@ def main() -> None:
             parser.error(f"No work is called {phrase}. Name a family or a verb.")
     warnings.simplefilter("ignore", LatentiaWarning)
     start = time.perf_counter()
-    with TemporaryDirectory() as folder, fresh_service(folder, settling=0) as api:
+    with TemporaryDirectory() as folder, fresh_service(folder, settles=False) as api:
         seconds, peak = time.perf_counter() - start, max(megabytes(folder, "VmHWM").values())
         wait_until_idle(folder)
         runner = Runner(api, folder)
